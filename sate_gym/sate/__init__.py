@@ -1,0 +1,1 @@
+"""SATE: questions about a scene that is seen from a ring of cameras."""
