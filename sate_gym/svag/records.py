@@ -1,0 +1,94 @@
+"""The immutable records that SVAG data is read into.
+
+Frames count from 1. Windows are held as stretches of time, on an axis where frame f lasts from f − 1 to f: frames 14
+to 23 are the window (13, 23). That is what temporal IoU is measured on, and it keeps a submitted window to the last bit.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MAX_VIDEO_LENGTH = 1_000_000
+
+
+class Track(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    """One object, true or predicted. Only the frames that have a box are held."""
+
+    track_id: int
+    frames: NDArray[np.int64]
+    """Shape (n,): 1-based and strictly increasing."""
+    boxes: NDArray[np.float64]
+    """Shape (n, 4): left, top, width and height, in pixels of the original video. They may cross its edge."""
+    windows: NDArray[np.float64]
+    """Shape (m, 3): start, end and score, in the order given. True windows have the score 1."""
+
+    @classmethod
+    def from_frames(
+        cls, track_id: int, frames: ArrayLike, boxes: ArrayLike, windows: Iterable[ArrayLike] | None = None
+    ) -> "Track":
+        """A track whose windows are `(first, last)` or `(first, last, score)`, in 1-based inclusive frames.
+
+        Without `windows`, each unbroken run of frames is one.
+
+        >>> Track.from_frames(1, [14, 15, 20], [[0, 0, 8, 8]] * 3).windows.tolist()
+        [[13.0, 15.0, 1.0], [19.0, 20.0, 1.0]]
+        """
+        numbers = np.asarray(frames, dtype=np.int64).reshape(-1)
+        if windows is None:
+            windows = [(numbers[run][0], numbers[run][-1]) for run in unbroken_runs(numbers)]
+        rows = np.array([np.append(window, 1.0)[:3] for window in windows], dtype=np.float64).reshape(-1, 3)
+        rows[:, 0] -= 1
+        return cls(
+            track_id=int(track_id), frames=numbers, boxes=np.asarray(boxes, np.float64).reshape(-1, 4), windows=rows
+        )
+
+    @property
+    def frame_windows(self) -> NDArray[np.float64]:
+        """The windows as first frame, last frame and score: 1-based and inclusive, as the environment speaks."""
+        return self.windows + np.array([1.0, 0.0, 0.0])
+
+    def box_at(self, frame: int) -> NDArray[np.float64] | None:
+        """The box in a 1-based frame, if there is one."""
+        row = int(np.searchsorted(self.frames, frame))
+        return self.boxes[row] if row < len(self.frames) and self.frames[row] == frame else None
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Track) and all(
+            np.array_equal(getattr(self, field), getattr(other, field)) for field in self.__struct_fields__
+        )
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True):
+    """A sentence about a video, with the tracks that answer it: true ones, or those of a submission."""
+
+    index: int
+    """Its place in its source, from 0. Unlike `query_id`, this is unique across datasets."""
+    dataset: str
+    query_id: int
+    text: str
+    video_id: int
+    video_name: str
+    video_length: int
+    tracks: tuple[Track, ...] = ()
+    """Empty in a query-only file."""
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether any track has a box. A true query without one cannot be scored."""
+        return any(len(track.frames) for track in self.tracks)
+
+    @property
+    def label(self) -> str:
+        """How messages name it."""
+        return f"{self.dataset} query {self.query_id}".lstrip()
+
+
+def unbroken_runs(frames: NDArray[np.int64]) -> list[slice]:
+    """The slices of increasing frame numbers within which no frame is skipped."""
+    if not len(frames):
+        return []
+    starts = [0, *(np.flatnonzero(np.diff(frames) != 1) + 1).tolist()]
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(frames)], strict=True)]
