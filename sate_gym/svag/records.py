@@ -1,7 +1,7 @@
 """The immutable records that SVAG data is read into.
 
 Frames count from 1. Windows are held as stretches of time, on an axis where frame f lasts from f − 1 to f: frames 14
-to 23 are the window (13, 23). That is what temporal IoU is measured on, and it keeps a submitted window to the last bit.
+to 23 are the window (13, 23). Temporal IoU is measured on that axis, and a submitted window is kept as written.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MAX_VIDEO_LENGTH = 1_000_000
+MAX_COORDINATE = 1e9
 
 
 class Track(msgspec.Struct, frozen=True, kw_only=True, eq=False):
@@ -92,3 +93,13 @@ def unbroken_runs(frames: NDArray[np.int64]) -> list[slice]:
         return []
     starts = [0, *(np.flatnonzero(np.diff(frames) != 1) + 1).tolist()]
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(frames)], strict=True)]
+
+
+def box_fault(frames: NDArray[np.int64], boxes: NDArray[np.float64]) -> str:
+    """What is wrong with the first box that cannot be scored, and the cure. Empty if all is well."""
+    if not len(boxes) or (np.abs(boxes).max() <= MAX_COORDINATE and min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0):
+        return ""
+    finite = (np.abs(boxes) <= MAX_COORDINATE).all(axis=1)
+    row = int(np.argmin(finite & (boxes[:, 2:] >= 0).all(axis=1)))
+    fault = "has a negative size" if finite[row] else "holds NaN or a number out of range"
+    return f"the box {boxes[row].tolist()} in frame {frames[row]} {fault}. Give x, y, width and height, or no box."

@@ -1,0 +1,64 @@
+"""The SVAG protocol for rewards and honest comparisons: every query counts, and only the content of an answer does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sate_gym.metrics.hota import HOTA_FIGURES, HotaCounts
+from sate_gym.metrics.matching import Floats, Matching, TrackLike, best_assignment, match
+from sate_gym.metrics.temporal import TEMPORAL_FIGURES, merged, retrieval
+
+STRICT_FIGURES = ("m-HIoU", *HOTA_FIGURES, *TEMPORAL_FIGURES)
+
+
+def score_query(truth: Sequence[TrackLike], prediction: Sequence[TrackLike]) -> dict[str, float] | None:
+    """`STRICT_FIGURES` from 0 to 1, or None for a query without a true box, which cannot be scored."""
+    truth, prediction = _by_content(truth), _by_content(prediction)
+    if not truth:
+        return None
+    matching = match(truth, prediction, flat_boxes=True)  # OVIS has some, and the truth must score 1
+    counts = HotaCounts.of(matching)
+    spatial = counts.figures()
+    if not counts.sums[0].any():
+        spatial["LocA"] = 0.0  # TrackEval's 1 would reward saying nothing
+    totals = np.zeros(len(TEMPORAL_FIGURES))
+    for true, predicted in _pair_tracks(matching):
+        totals += retrieval(prediction[predicted].windows, truth[true].windows)
+    temporal = dict(zip(TEMPORAL_FIGURES, (totals / len(truth)).tolist(), strict=True))
+    return {"m-HIoU": (spatial["HOTA"] + temporal["mIoU"]) / 2, **spatial, **temporal}
+
+
+def score_without_boxes(truth: Sequence[TrackLike], prediction: Sequence[TrackLike]) -> dict[str, float]:
+    """Plain moment retrieval, from 0 to 1: all predicted windows against the true ones, merged across tracks.
+
+    A window that several tracks give counts once, with its best score.
+    """
+    best = {(start, end): score for start, end, score in sorted(_all_windows(prediction).tolist())}
+    distinct = np.array([(*window, score) for window, score in best.items()]).reshape(-1, 3)
+    return dict(zip(TEMPORAL_FIGURES, retrieval(distinct, merged(_all_windows(truth))), strict=True))
+
+
+def _all_windows(tracks: Sequence[TrackLike]) -> Floats:
+    return np.concatenate([np.empty((0, 3)), *(track.windows for track in tracks)])
+
+
+def _by_content(tracks: Sequence[TrackLike]) -> list[TrackLike]:
+    """The tracks that have a box, in an order that their content decides. Every later tie then falls the same way."""
+    return sorted(
+        (track for track in tracks if len(track.frames)),
+        key=lambda track: (track.frames.tobytes(), track.boxes.tobytes(), sorted(track.windows.tolist())),
+    )
+
+
+def _pair_tracks(matching: Matching) -> list[tuple[int, int]]:
+    """True and predicted tracks, paired one to one to have the most frames matched at α = 0.5, and at least one each."""
+    partners = matching.partners(0.5)
+    matched = partners >= 0
+    true_tracks, rows = np.unique(matching.true.tracks[matched], return_inverse=True)
+    predicted_tracks, columns = np.unique(partners[matched], return_inverse=True)
+    frames = np.zeros((len(true_tracks), len(predicted_tracks)))
+    np.add.at(frames, (rows, columns), 1.0)
+    rows, columns = np.nonzero(frames)
+    if len(rows) > min(frames.shape):  # some track has a choice
+        rows, columns = best_assignment(frames)
+    return [(true_tracks[i], predicted_tracks[j]) for i, j in zip(rows, columns, strict=True) if frames[i, j]]
