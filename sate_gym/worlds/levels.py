@@ -1,0 +1,80 @@
+"""Difficulty levels, splits, and the names by which they are asked for."""
+
+import random
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from sate_gym.errors import SettingError, quoted
+from sate_gym.sate.records import TASKS
+
+SPLITS = ("train", "val", "test")
+DEFAULT_AT_ONCE = Fraction(1, 5)
+MAX_INDEX = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Level:
+    """Counts that questions ask about range over exactly four values, one for each factual option."""
+
+    name: str
+    tasks: tuple[str, ...]
+    people: range
+    alike: range
+    """How many there are of the one kind of prop that is counted."""
+    other_props: int
+    occluders: int
+    radius: float
+    views: range
+
+
+_EASY_TASKS = ("Human Counting", "Object Counting", "Human Existence", "Object Existence")
+LEVELS = {
+    "easy": Level("easy", _EASY_TASKS, range(4), range(4), 0, 1, 2.6, range(4, 5)),
+    "normal": Level("normal", TASKS, range(4, 8), range(1, 5), 4, 2, 3.4, range(4, 9)),
+    "hard": Level("hard", TASKS, range(6, 10), range(2, 6), 6, 4, 4.1, range(6, 9)),
+}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A parsed `generated:LEVEL/SPLIT?at_once=0.5&seed=1`. `str` gives its one canonical spelling."""
+
+    level: Level
+    split: str
+    at_once: Fraction = DEFAULT_AT_ONCE
+    seed: int = 0
+
+    def __str__(self) -> str:
+        settings = [f"at_once={float(self.at_once):g}"] if self.at_once != DEFAULT_AT_ONCE else []
+        settings += [f"seed={self.seed}"] if self.seed else []
+        return f"generated:{self.level.name}/{self.split}" + ("?" + "&".join(settings) if settings else "")
+
+    def rng(self, *purpose: object) -> random.Random:
+        """A stream of its own for each purpose. No two levels, splits or seeds share one."""
+        return random.Random("/".join(map(str, (self.level.name, self.split, self.seed, *purpose))))
+
+
+def parse_spec(text: str, settings: tuple[str, ...] = ("at_once", "seed")) -> Spec:
+    """Read a name of generated data, which may carry any of `settings` as a query."""
+    name, _, query = text.strip().lower().partition("?")
+    match = re.fullmatch(r"generated:(\w+)[/\\](\w+)", name)
+    if not match or match[1] not in LEVELS or match[2] not in SPLITS:
+        raise SettingError(
+            f"{quoted(text)} does not name generated data. Write generated:LEVEL/SPLIT, where LEVEL is "
+            f"{', '.join(LEVELS)} and SPLIT is {', '.join(SPLITS)}; for example generated:normal/test."
+        )
+    given: dict[str, str] = {}
+    for pair in filter(None, query.split("&")):
+        key, _, value = pair.partition("=")
+        if key not in settings or key in given:
+            raise SettingError(
+                f"{quoted(text)}: cannot use {quoted(pair)}. Give each of {', '.join(settings)} at most once."
+            )
+        given[key] = value
+    at_once, seed = given.get("at_once", "0.2"), given.get("seed", "0")
+    if not re.fullmatch(r"0|1(\.0{0,4})?|0?\.[0-9]{1,4}", at_once):
+        raise SettingError(f"{quoted(text)}: at_once must be a share from 0 to 1 with up to 4 decimals, such as 0.5.")
+    if not re.fullmatch(r"[0-9]{1,19}", seed):
+        raise SettingError(f"{quoted(text)}: seed must be a whole number from 0 up, with at most 19 digits.")
+    return Spec(LEVELS[match[1]], match[2], Fraction(at_once), int(seed))

@@ -1,0 +1,123 @@
+"""Distances and directions on the floor. Each candidate must be seen in one view with what it is measured from."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise, permutations
+from random import Random
+
+from sate_gym.worlds.questions import seeing
+from sate_gym.worlds.questions.draft import Brief, Draft, shuffled
+from sate_gym.worlds.questions.words import capital, name
+from sate_gym.worlds.scene import Person, Thing
+from sate_gym.worlds.survey import Survey
+
+MARGIN, RATIO = 0.9, 1.3
+"""The winner of a distance question beats the runner-up both by so many metres and by this factor."""
+DEPTH_MARGIN = 0.8
+"""Between things that are put in order, both in plain distance and in distance straight ahead."""
+AHEAD = 55
+"""Things that are put in order lie within so many degrees of straight ahead."""
+BEARING_MARGIN = 18
+"""A thing lies within so many degrees of the direction that is its answer; the other options are 90 degrees away."""
+
+_CLOSEST = (
+    "Which of these is closest to {}?",
+    "Which of the following is nearest to {}?",
+    "Of these, which is the shortest distance from {}?",
+)
+_FARTHEST = ("Which of these is farthest from {}?", "Which of the following is the greatest distance from {}?")
+_ORDER = (
+    "From the standpoint of {}, what is the order of these from nearest to farthest?",
+    "Imagine you are {}, looking ahead. Which list runs from the nearest object to the farthest?",
+    "As {} sees them, how are these objects ordered, nearest first?",
+)
+_FIRST_OR_LAST = (
+    "From the standpoint of {}, which of these objects in front of them is the {}?",
+    "Imagine you are {}, looking ahead. Which of these objects is the {}?",
+)
+_WHERE = (
+    "From the standpoint of {0}, where is {1}?",
+    "Imagine you are {0}, facing the way they face. Where is {1}?",
+    "Relative to the way {0} is facing, in which direction is {1}?",
+)
+_STRAIGHT = {0: "In front of them", 90: "To their left", 180: "Behind them", -90: "To their right"}
+_DIAGONAL = {
+    45: "In front of them and to their left",
+    135: "Behind them and to their left",
+    -135: "Behind them and to their right",
+    -45: "In front of them and to their right",
+}
+
+
+def distance_to_person(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
+    return _distances(survey, survey.scene.people, rng)
+
+
+def distance_to_object(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
+    return _distances(survey, seeing.floor_props(survey), rng)
+
+
+def _distances(survey: Survey, anchors: Sequence[Thing], rng: Random) -> Iterator[Draft]:
+    """The options are all people or all props, which are placed alike, so that no name is the likelier answer."""
+    closest = rng.random() < 0.75
+    wording = rng.choice(_CLOSEST if closest else _FARTHEST)
+    groups: list[Sequence[Thing]] = [survey.scene.people, seeing.floor_props(survey)]
+    for group in shuffled(groups, rng):
+        for anchor in shuffled(anchors, rng):
+            origin = seeing.located(survey, anchor)
+            sights = {thing: origin.along_with(seeing.located(survey, thing)) for thing in group if thing is not anchor}
+            distances = {thing: anchor.distance(thing) for thing, sight in sights.items() if sight.shown}
+            for winner in shuffled(list(distances), rng):
+                own = distances[winner]
+                beaten = [t for t, other in distances.items() if _clearly_less(*(own, other)[:: 1 if closest else -1])]
+                if len(beaten) >= 3:
+                    chosen = [winner, *rng.sample(beaten, 3)]
+                    options = [capital(name(thing)) for thing in chosen]
+                    yield Draft(wording.format(name(anchor, rng)), options, options[0], [sights[t] for t in chosen])
+
+
+def _clearly_less(near: float, far: float) -> bool:
+    return far >= max(near + MARGIN, near * RATIO)
+
+
+def depth_order(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
+    in_full, nearest = rng.random() < 0.65, rng.random() < 0.5
+    wording = rng.choice(_ORDER if in_full else _FIRST_OR_LAST)
+    for person in _onlookers(survey, rng):
+        depths = {}
+        for thing in sorted(seeing.floor_props(survey), key=person.distance):
+            if abs(bearing := person.bearing(thing.x, thing.y)) <= AHEAD:
+                depths[thing] = (person.distance(thing), person.distance(thing) * math.cos(math.radians(bearing)))
+        ranked = list(depths) if nearest or in_full else list(depths)[::-1]
+        for chosen in shuffled(list(combinations(ranked, 3 if in_full else 4)), rng):
+            pairs = pairwise(chosen) if in_full else ((chosen[0], other) for other in chosen[1:])
+            way = 1 if nearest or in_full else -1
+            if any(way * (depths[b][axis] - depths[a][axis]) < DEPTH_MARGIN for a, b in pairs for axis in (0, 1)):
+                continue
+            if in_full:
+                orders = [capital(", then ".join(order)) for order in permutations(map(name, chosen))]
+                options = [orders[0], *rng.sample(orders[1:], 3)]
+            else:
+                options = [capital(name(thing)) for thing in chosen]
+            needs = [seeing.oriented(survey, person).along_with(survey.sight(thing)) for thing in chosen]
+            yield Draft(
+                wording.format(name(person, rng), "nearest" if nearest else "farthest"), options, options[0], needs
+            )
+
+
+def direction(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
+    options, wording = rng.choice([_STRAIGHT, _DIAGONAL]), rng.choice(_WHERE)
+    answer = rng.choice(list(options))
+    targets = seeing.floor_props(survey) if rng.random() < 0.7 else survey.scene.people
+    for person in _onlookers(survey, rng):
+        for target in shuffled(targets, rng):
+            error = (person.bearing(target.x, target.y) - answer + 180) % 360 - 180
+            if abs(error) <= BEARING_MARGIN and person.distance(target) >= 1.2:
+                sight = seeing.oriented(survey, person).along_with(seeing.located(survey, target))
+                text = wording.format(name(person, rng), name(target))
+                yield Draft(text, list(options.values()), options[answer], [sight])
+
+
+def _onlookers(survey: Survey, rng: Random) -> list[Person]:
+    """Those with a standpoint: people who look ahead rather than at the floor."""
+    return shuffled([person for person in survey.scene.people if person.posture != "bending"], rng)

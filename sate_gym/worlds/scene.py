@@ -1,0 +1,108 @@
+"""A room at one instant: what stands where, and the cameras that see it."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sate_gym.worlds.camera import Camera
+from sate_gym.worlds.colours import NAMED
+from sate_gym.worlds.people import Build, Pose, figure
+from sate_gym.worlds.props import model
+from sate_gym.worlds.room import Room
+from sate_gym.worlds.shapes import Floats, Ints, Mesh
+
+PAINTS = 6
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Thing:
+    """Furniture or a prop. Things are equal only to themselves."""
+
+    kind: str
+    x: float
+    y: float
+    z: float = 0
+    heading: float = 0
+    colour: str = ""
+    """A key of `NAMED`; for a person, the shirt's. Furniture has a `shade` instead, which no question names."""
+    shade: int = 0
+
+    def mesh(self) -> Mesh:
+        return model(self.kind)
+
+    def paints(self) -> tuple[int, ...]:
+        return (NAMED.get(self.colour, self.shade),) * PAINTS
+
+    def spot(self, ahead: float, left: float) -> tuple[float, float]:
+        """The place on the floor at an offset in this thing's own frame."""
+        cos, sin = math.cos(math.radians(self.heading)), math.sin(math.radians(self.heading))
+        return self.x + ahead * cos - left * sin, self.y + ahead * sin + left * cos
+
+    def distance(self, other: "Thing") -> float:
+        return math.hypot(other.x - self.x, other.y - self.y)
+
+    def bearing(self, x: float, y: float) -> float:
+        """Where a place lies as this thing faces: 0 ahead, 90 to its left, −90 to its right."""
+        return (math.degrees(math.atan2(y - self.y, x - self.x)) - self.heading + 180) % 360 - 180
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Person(Thing):
+    kind: str = "person"
+    pose: Pose
+    trousers: int
+    skin: int
+    hair: int
+    long_hair: bool = False
+    hat: str = ""
+    held: str = ""
+    held_colour: str = ""
+    hand: str = ""
+    posture: str = "standing"
+    stance: str = ""
+    raised: str = "neither"
+    place: str = ""
+    """Empty on the open floor; otherwise "sofa" or "booth"."""
+
+    def mesh(self) -> Mesh:
+        return figure(self.pose, Build(self.long_hair, bool(self.hat), self.held, self.hand))
+
+    def paints(self) -> tuple[int, ...]:
+        hat, held = NAMED.get(self.hat, 0), NAMED.get(self.held_colour, 0)
+        return NAMED[self.colour], self.trousers, self.skin, self.hair, hat, held
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    room: Room
+    things: tuple[Thing, ...]
+    cameras: tuple[Camera, ...]
+    """In clockwise order as seen from above."""
+    spots_for_people: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    """Axis × spot: everywhere on the floor that one more person could have been put."""
+    spots_for_props: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+
+    @cached_property
+    def people(self) -> list[Person]:
+        return [thing for thing in self.things if isinstance(thing, Person)]
+
+    def of_kind(self, *kinds: str) -> list[Thing]:
+        return [thing for thing in self.things if thing.kind in kinds]
+
+    @cached_property
+    def geometry(self) -> tuple[Mesh, Ints]:
+        """Every thing's faces in their place and colour, and the position in `things` of each face's owner."""
+        meshes = [thing.mesh() for thing in self.things]
+        counts = [len(mesh) for mesh in meshes]
+        owner = np.repeat(np.arange(len(meshes)), counts)
+        turns = [math.radians(thing.heading) for thing in self.things]
+        places = [(t.x, t.y, t.z, math.cos(turn), math.sin(turn)) for t, turn in zip(self.things, turns, strict=True)]
+        at_x, at_y, at_z, cos, sin = np.repeat(np.array(places, dtype=np.float32).T, counts, axis=1)
+        # Snapped to a fine grid, so that the last bits of a processor's sines and matrix products cannot matter.
+        x, y, z = np.rint(np.concatenate([mesh.corners for mesh in meshes], axis=2) * 2**16).astype(np.float32) / 2**16
+        corners = np.array([x * cos - y * sin + at_x, x * sin + y * cos + at_y, z + at_z])
+        paint = np.concatenate([mesh.paint for mesh in meshes])
+        own = np.array([thing.paints() for thing in self.things])[owner, np.maximum(-1 - paint, 0)]
+        return Mesh(corners, np.where(paint < 0, own, paint), np.concatenate([mesh.part for mesh in meshes])), owner
