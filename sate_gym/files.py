@@ -87,7 +87,9 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
     """The one value that a JSON file holds."""
     values = read_json_values(path, max_bytes)
     if len(values) != 1:
-        raise DataError(f"{path}: should hold one JSON value, but holds {len(values)}. Check that it is the right file.")
+        raise DataError(
+            f"{path}: should hold one JSON value, but holds {len(values)}. Check that it is the right file."
+        )
     return values[0]
 
 

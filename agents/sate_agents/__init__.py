@@ -1,0 +1,37 @@
+"""Policies for sate-gym's environments, and the loop that evaluates them.
+
+>>> from sate_agents import evaluate
+>>> result = evaluate("sweep", limit=20, out="runs/sweep")  # doctest: +SKIP
+>>> result.metrics["accuracy"]  # doctest: +SKIP
+1.0
+"""
+
+from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
+from sate_agents.config import Config, load_config
+from sate_agents.evaluation import Result, estimate, evaluate
+from sate_agents.policy import Episode, EpisodeFailure, Policy
+from sate_agents.sate.chat_policy import ChatPolicy
+from sate_agents.sate.replies import read_reply
+from sate_agents.specs import make_policy
+from sate_gym.runs.records import Decision, Usage
+
+__all__ = [
+    "ChatModel",
+    "ChatPolicy",
+    "Config",
+    "Decision",
+    "Episode",
+    "EpisodeFailure",
+    "Message",
+    "Picture",
+    "Policy",
+    "Reply",
+    "Request",
+    "Result",
+    "Usage",
+    "estimate",
+    "evaluate",
+    "load_config",
+    "make_policy",
+    "read_reply",
+]

@@ -1,0 +1,199 @@
+"""Play a run's remaining episodes, many at a time, saving each turn that cost something and each finished episode."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sate_agents.budget import Budget
+from sate_agents.policy import EpisodeFailure, Policy, ServiceUnavailable
+from sate_agents.rollout import Rollout
+from sate_gym.runs.benchmark import Benchmark
+from sate_gym.runs.records import Decision, PendingTurn
+from sate_gym.runs.writer import RunWriter
+
+OUTAGE_LIMIT = 5
+"""The run stops once this many episodes in a row have found the service unavailable."""
+
+
+class Loop:
+    """Plays the episodes of `writer.share` that the folder lacks.
+
+    Threads, rather than an event loop, carry the episodes in flight: policies stay ordinary functions, and the call
+    works unchanged where a loop is already running, as in a notebook.
+    """
+
+    def __init__(
+        self, benchmark: Benchmark, policy: Policy, writer: RunWriter, budget: Budget, notify: Callable[[str], None]
+    ) -> None:
+        self.todo = [index for index in writer.share if index not in writer.before]
+        self.finished = 0
+        self.failures: dict[int, str] = {}
+        self.stopped: str | None = None
+        """Why the loop gave up early, if it was not for an exception."""
+        self.on_progress: Callable[[], None] = lambda: None
+        self._benchmark, self._policy, self._writer, self._budget = benchmark, policy, writer, budget
+        self._notify = notify
+        self._manifest = writer.before.manifest
+        self._queue = iter(self.todo)
+        self._stop = threading.Event()
+        self._guard = threading.Lock()
+        self._outages = 0
+
+    def play(self, concurrency: int) -> None:
+        """Returns, or raises what stopped it, once nothing is in flight."""
+        if self._policy.batched:
+            self._play_in_step(concurrency)
+        elif concurrency > 1 or self._policy.concurrency > 1:
+            self._play_in_threads(min(concurrency, len(self.todo)))
+        else:
+            self._work()
+        if self._writer.trouble:
+            raise self._writer.trouble
+
+    def _work(self) -> None:
+        while rollout := self._next():
+            try:
+                while rollout.record is None and self._admit():
+                    self._turn(rollout)
+            except EpisodeFailure as failure:
+                self._fail(rollout, failure)
+            finally:
+                rollout.close()
+
+    def _admit(self) -> bool:
+        admitted = self._budget.admit(self._stop)
+        if not admitted:
+            self._give_up("the budget is used up; raise --budget to go on")
+        return admitted
+
+    def _turn(self, rollout: Rollout) -> None:
+        cost = 0.0
+        try:
+            decision = self._save(rollout, self._policy.act(rollout.episode))
+            cost = self._manifest.cost(decision.usage, decision.reader_usage) or 0.0
+        finally:
+            self._budget.settle(cost)
+
+    def _play_in_threads(self, count: int) -> None:
+        errors: list[BaseException] = []
+        done = [threading.Event() for _ in range(count)]
+
+        def work(finished: threading.Event) -> None:
+            try:
+                self._work()
+            except BaseException as error:
+                errors.append(error)
+                self._stop.set()
+            finally:
+                finished.set()
+
+        started = []
+        try:
+            for finished in done:
+                threading.Thread(target=work, args=(finished,), daemon=True).start()
+                started.append(finished)
+            _wait(started)
+        except KeyboardInterrupt:
+            self._stop.set()
+            self._notify("Stopping once the replies in flight are saved. Interrupt again to abandon them.")
+            _wait(started)
+            raise
+        finally:
+            self._stop.set()
+        if errors:
+            raise errors[0]
+
+    def _play_in_step(self, size: int) -> None:
+        batch: list[Rollout] = []
+        try:
+            while not self._stop.is_set():
+                while len(batch) < size and (rollout := self._next()):
+                    batch.append(rollout)
+                if not batch:
+                    return
+                batch = self._step_together(batch)
+        finally:
+            for rollout in batch:
+                rollout.close()
+
+    def _step_together(self, batch: list[Rollout]) -> list[Rollout]:
+        try:
+            choices = self._policy.act_many([rollout.episode for rollout in batch])
+        except EpisodeFailure as failure:
+            choices = [failure] * len(batch)
+        going = []
+        with _uninterrupted():
+            for rollout, choice in zip(batch, choices, strict=True):
+                if isinstance(choice, EpisodeFailure):
+                    self._fail(rollout, choice)
+                else:
+                    self._save(rollout, choice)
+                    if rollout.record is None:
+                        going.append(rollout)
+                        continue
+                rollout.close()
+        return going
+
+    def _next(self) -> Rollout | None:
+        with self._guard:
+            index = None if self._stop.is_set() else next(self._queue, None)
+        if index is None:
+            return None
+        rollout = Rollout(self._benchmark, index, self._manifest.access, self._manifest.seed, self._stop)
+        rollout.replay(self._writer.before.pending.get(index, ()))
+        return rollout
+
+    def _save(self, rollout: Rollout, choice: Any) -> Decision:
+        with _uninterrupted():
+            decision = rollout.advance(choice)
+            if rollout.record is not None:
+                self._writer.add_episode(rollout.record)
+            elif decision.reply is not None:
+                self._writer.add_turn(PendingTurn(rollout.index, len(rollout.episode.decisions), decision))
+            with self._guard:
+                self._outages = 0
+                self.finished += rollout.record is not None
+        if self._writer.trouble:
+            self._stop.set()
+        self.on_progress()
+        return decision
+
+    def _fail(self, rollout: Rollout, failure: EpisodeFailure) -> None:
+        if self._stop.is_set():
+            return
+        with self._guard:
+            self.failures[rollout.index] = str(failure)
+            self._outages += isinstance(failure, ServiceUnavailable)
+        if self._outages >= OUTAGE_LIMIT:
+            self._give_up(f"{OUTAGE_LIMIT} episodes in a row failed")
+        self.on_progress()
+
+    def _give_up(self, reason: str) -> None:
+        with self._guard:
+            if not self._stop.is_set():
+                self.stopped = reason
+                self._stop.set()
+
+
+def _wait(events: Sequence[threading.Event]) -> None:
+    for event in events:
+        while not event.wait(0.2):  # a wait without a time limit cannot be interrupted on Windows
+            pass
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back while a finished turn is on its way to disk."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    held: list[Any] = []
+    handler = signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if held and callable(handler):
+        handler(*held[0])

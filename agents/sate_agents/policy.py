@@ -1,0 +1,90 @@
+"""The policy interface: given an episode so far, choose the next action."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from sate_gym.errors import SateGymError
+from sate_gym.runs.records import Access, Decision, Usage
+
+
+class EpisodeFailure(SateGymError):
+    """This episode cannot go on now, through no fault of the model. It is not scored, and stays to be done."""
+
+
+class ServiceUnavailable(EpisodeFailure):
+    """An `EpisodeFailure` that other episodes will probably meet too. Several in a row stop the run."""
+
+
+@dataclass
+class Episode:
+    """All that has happened in one episode. Policies keep no state of their own, so one can play many at once."""
+
+    observations: list[dict[str, Any]]
+    infos: list[dict[str, Any]]
+    max_turns: int
+    decisions: list[Decision] = field(default_factory=list)
+    seed: int = 0
+    labels: Any = None
+    """The true record, for policies with `labels` access only."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """For caches that should end with the episode. It is empty again in an episode that was resumed."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set when the run is stopping. Wait on it rather than sleeping."""
+
+    @property
+    def observation(self) -> dict[str, Any]:
+        return self.observations[-1]
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return self.infos[-1]
+
+    @property
+    def turn(self) -> int:
+        """The turn to be decided, from 1."""
+        return len(self.decisions) + 1
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Randomness that depends only on the run's seed, the question and the turn, never on what ran before."""
+        turn, rng = self.memo.get("rng", (0, None))
+        if rng is None or turn != self.turn:
+            rng = np.random.default_rng([self.seed, self.info["index"], self.turn])
+            self.memo["rng"] = self.turn, rng
+        return rng  # type: ignore[no-any-return]
+
+
+class Policy(ABC):
+    """Subclass this and write `act`.
+
+    >>> from sate_gym import Action
+    >>> class LookTwice(Policy):
+    ...     def act(self, episode):
+    ...         return Action.LEFT if episode.turn == 1 else Action.A
+    """
+
+    access: Access = "observations"
+    settings: Mapping[str, Any] = MappingProxyType({})
+    """Whatever changes this policy's behaviour, as JSON values. A run records them, and resumes only if they agree."""
+    concurrency: int = 1
+    """How many episodes to have in flight, unless the user says otherwise."""
+    batched: bool = False
+    """Whether episodes in flight go to `act_many` together. Otherwise each calls `act` from its own thread."""
+
+    @abstractmethod
+    def act(self, episode: Episode) -> Any:
+        """The next action, or a `Decision` that holds it along with the reply that led to it."""
+
+    def act_many(self, episodes: Sequence[Episode]) -> Sequence[Any]:
+        """One result of `act` for each episode. An `EpisodeFailure` in the place of a result fails that one alone."""
+        return [self.act(episode) for episode in episodes]
+
+    def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
+        """Roughly the least and the most tokens that an episode which starts like this one will use."""
+        return Usage(), Usage()

@@ -1,0 +1,1 @@
+"""Policies for the two SATE environments."""

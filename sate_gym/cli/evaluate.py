@@ -1,0 +1,107 @@
+"""`sate-gym eval`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from sate_gym.errors import SateGymError, SettingError, quoted
+
+
+def evaluate(
+    policy: Annotated[
+        str,
+        Option(
+            metavar="SPEC",
+            help="random, oracle, sweep, never-move, hf:MODEL, openai:MODEL, gemini:MODEL, vllm:MODEL or "
+            "py:module:factory.",
+        ),
+    ],
+    env: Annotated[str, Option(metavar="ID", help="SATE-Active-v0, SATE-Passive-v0 or SVAG-Grounding-v0.")] = (
+        "SATE-Active-v0"
+    ),
+    data: Annotated[
+        str,
+        Option(metavar="PATH", help="SATE-Bench's folder, a question or annotation file, or generated:LEVEL/SPLIT."),
+    ] = "generated:normal/test",
+    videos: Annotated[Path | None, Option(metavar="DIR", help="The folder of videos, for SVAG.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. By default, one under runs/.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Play only the first N questions.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides all that is random in policies.")] = 0,
+    tasks: Annotated[
+        list[str] | None, Option("--task", metavar="NAME", help="Keep only this task. Repeatable.")
+    ] = None,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Skip questions whose Ego-Exo4D frames are missing; results are partial.")
+    ] = False,
+    image_size: Annotated[str | None, Option(metavar="WxH", help="The size of the views. 1280x720 for SATE.")] = None,
+    max_turns: Annotated[int | None, Option(metavar="N", help="The turn limit. 8 by default.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="FILE", help="letter (the default), think, or a template file.")
+    ] = None,
+    parser: Annotated[
+        str | None, Option(metavar="RULE", help="How replies are read: careful (default) or official.")
+    ] = None,
+    decoding: Annotated[
+        str | None, Option(metavar="HOW", help="hf: generate text (default), or choose the likeliest legal letter.")
+    ] = None,
+    model_image_size: Annotated[
+        int | None, Option(metavar="N", help="hf: the longest side that the model's processor gives a view or tile.")
+    ] = None,
+    image_splitting: Annotated[
+        bool | None, Option(help="hf: split views into tiles. Off on a CPU, and the processor's own choice on a GPU.")
+    ] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="How many episodes to have in flight.")] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="The server, such as http://localhost:8000/v1.")] = None,
+    prices: Annotated[str | None, Option(metavar="IN,OUT[,CACHED]", help="The prices of a million tokens.")] = None,
+    budget: Annotated[float | None, Option(metavar="AMOUNT", help="Stop when the run has cost this much.")] = None,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Check everything and estimate the cost; call no model.")
+    ] = False,
+    config: Annotated[
+        list[str] | None, Option(metavar="NAME_OR_FILE", help="A preset, such as benchmark, or a file. Repeatable.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting. Repeatable.")
+    ] = None,
+) -> None:
+    """Run a policy and score it. Run the same command again to resume."""
+    import sate_agents.evaluation
+    from sate_agents.config import load_config, parse_value
+
+    flags = {
+        "videos": videos,
+        "tasks": tasks,
+        "skip_missing": skip_missing or None,
+        "image_size": image_size,
+        "max_turns": max_turns,
+        "prompt": prompt,
+        "parser": parser,
+        "decoding": decoding,
+        "model_image_size": model_image_size,
+        "image_splitting": image_splitting,
+        "concurrency": concurrency,
+        "base_url": base_url,
+        "prices": prices,
+        "budget": budget,
+    }
+    settings: dict[str, Any] = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingError(f"--set takes NAME=VALUE, as in --set max_tokens=512, not {quoted(assignment)}.")
+        settings[name] = parse_value(value)
+    loaded = load_config(config, **settings | {name: value for name, value in flags.items() if value is not None})
+
+    if estimate:
+        print(sate_agents.evaluation.estimate(policy, env, data, limit=limit, config=loaded))
+        return
+    try:
+        result = sate_agents.evaluation.evaluate(policy, env, data, out=out, limit=limit, seed=seed, config=loaded)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished episodes are saved: run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if result.remaining:
+        raise SateGymError(result.shortfall)

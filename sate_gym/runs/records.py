@@ -1,0 +1,111 @@
+"""What a run folder stores. `FORMAT` in `run.json` versions every file in the folder."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from sate_gym.provenance import DataSummary
+
+FORMAT = 1
+
+Access = Literal["observations", "whole-video", "labels"]
+"""What a policy may see. Results are comparable only within one level."""
+
+Status = Literal["ok", "unreadable", "refused", "cut_off"]
+
+
+class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Tokens used. Cached tokens are part of the input; reasoning is part of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    requests: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Usage(*(mine + theirs for mine, theirs in pairs))
+
+
+class Prices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The user's prices for a million tokens, in any one currency."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    """For input that the provider had cached; by default the same as other input."""
+
+    def cost(self, usage: Usage) -> float:
+        cached = self.input if self.cached is None else self.cached
+        fresh = usage.input_tokens - usage.cached_tokens
+        return (fresh * self.input + usage.cached_tokens * cached + usage.output_tokens * self.output) / 1e6
+
+
+class Decision(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One turn's action, and how the policy came to it. In the log, `action` is in its JSON form."""
+
+    action: Any
+    reply: str | None = None
+    """The model's text, exactly as it came."""
+    reasoning: str = ""
+    status: Status = "ok"
+    usage: Usage = Usage()
+    reader_usage: Usage = Usage()
+    """Spent on a second model that read the reply."""
+    details: dict[str, Any] = {}
+    """Anything else worth keeping, as JSON values: letter probabilities, earlier attempts."""
+
+
+class EpisodeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One line of `episodes.jsonl`: a finished episode."""
+
+    index: int
+    reward: float
+    turns: list[Decision]
+    outcome: dict[str, Any]
+    """The benchmark's own facts, from `Benchmark.outcome`. Enough to score the run without its data."""
+    seconds: float = 0.0
+    generated: bool = False
+
+
+class PendingTurn(msgspec.Struct, frozen=True):
+    """One line of `pending.jsonl`: a model's turn in an episode that has not finished, kept so as not to pay again."""
+
+    index: int
+    turn: int
+    decision: Decision
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """`run.json`."""
+
+    format: int = FORMAT
+    env: str
+    policy: str
+    access: Access
+    seed: int
+    data: DataSummary
+    env_settings: dict[str, Any]
+    policy_settings: dict[str, Any]
+    planned: int
+    """How many episodes the run should have."""
+    available: int | None
+    """How many it would have without a limit. None for endless data."""
+    prices: Prices | None = None
+    reader_prices: Prices | None = None
+    seconds: float = 0.0
+    """Wall-clock time spent playing, over all the times the run was started."""
+    created: str = ""
+    versions: dict[str, str] = {}
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that decides what an episode comes to. Runs that differ here must not be mixed."""
+        own = {"env": self.env, "policy": self.policy, "access": self.access, "seed": self.seed}
+        settings = {**self.policy_settings, **self.env_settings, **own, "data": self.data.fingerprint}
+        return dict(msgspec.json.decode(msgspec.json.encode(settings, order="sorted")))
+
+    def cost(self, usage: Usage, reader_usage: Usage) -> float | None:
+        """What these tokens cost. None without prices; a second reader is priced like the policy unless it has its own."""
+        if self.prices is None:
+            return None
+        return self.prices.cost(usage) + (self.reader_prices or self.prices).cost(reader_usage)

@@ -1,0 +1,125 @@
+"""Read a run folder."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sate_gym.errors import DataError, quoted
+from sate_gym.files import read_json
+from sate_gym.runs.log import read_at, read_log
+from sate_gym.runs.records import FORMAT, Decision, EpisodeRecord, Manifest, PendingTurn, Usage
+
+MANIFEST, EPISODES, PENDING, METRICS = "run.json", "episodes.jsonl", "pending.jsonl", "metrics.json"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise DataError(f"{folder}: is not a run folder, as it has no {MANIFEST}. Give the --out of `sate-gym eval`.")
+    content = read_json(path, 16 * 2**20)
+    version = content.get("format") if isinstance(content, dict) else None
+    if str(version) != str(FORMAT):
+        raise DataError(
+            f"{path}: has format {quoted(version)}, and this sate-gym reads format {FORMAT}. "
+            "Upgrade sate-gym, or check that it wrote this folder."
+        )
+    try:
+        return msgspec.convert(content, Manifest, strict=False)
+    except msgspec.ValidationError as error:
+        raise DataError(f"{path}: is damaged ({error}). Restore it, or start a new run folder.") from error
+
+
+def log_files(folder: Path, name: str) -> list[Path]:
+    """A log, then the ranks' own parts of it."""
+    return [*folder.glob(name), *sorted(folder.glob(name.replace(".", ".rank-*.")))]
+
+
+class Run:
+    """A run folder as it stands now, finished or not. Episodes stay on disk until they are asked for."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.manifest = read_manifest(self.folder)
+        self.usage = self.reader_usage = Usage()
+        self.statuses: Counter[str] = Counter()
+        self._places: dict[int, tuple[Path, int]] = {}
+        for path in log_files(self.folder, EPISODES):
+            for offset, episode in read_log(path, EpisodeRecord):
+                if episode.index not in self._places:  # a crash while merging the ranks' logs leaves copies
+                    self._places[episode.index] = path, offset
+                    self._count(episode.turns)
+                    self.statuses.update(turn.status for turn in episode.turns)
+        self.pending = self._read_pending()
+        """The turns already taken in episodes that have not finished."""
+        for turns in self.pending.values():
+            self._count(turns)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __contains__(self, index: int) -> bool:
+        return index in self._places
+
+    def episodes(self) -> Iterator[EpisodeRecord]:
+        """The finished episodes in order of index, whatever order they finished in."""
+        for index in sorted(self._places):
+            yield read_at(*self._places[index], EpisodeRecord)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every planned episode has finished."""
+        return len(self) >= self.manifest.planned
+
+    @property
+    def cost(self) -> float | None:
+        return self.manifest.cost(self.usage, self.reader_usage)
+
+    def standing(self) -> dict[str, Any]:
+        """What a reader must know beside the figures. Every benchmark's `metrics.json` carries these keys."""
+        manifest, data = self.manifest, self.manifest.data
+        reasons = []
+        if data.skipped:
+            reasons.append(f"{data.skipped:,} of {data.total:,} skipped for missing pictures")
+        if manifest.env_settings.get("tasks"):
+            reasons.append("only some tasks")
+        if manifest.available is not None and manifest.planned < manifest.available:
+            reasons.append(f"limited to {manifest.planned:,} of {manifest.available:,}")
+        if not self.complete:
+            reasons.append(f"incomplete: {len(self):,} of {manifest.planned:,} episodes done")
+        return {
+            "format": FORMAT,
+            "env": manifest.env,
+            "data": data.name,
+            "generated": data.generated,
+            "access": manifest.access,
+            "parser": manifest.policy_settings.get("parser"),
+            "complete": self.complete,
+            "partial": bool(reasons),
+            "partial_reasons": reasons,
+            "replies": {status: count for status, count in sorted(self.statuses.items()) if status != "ok"},
+            "usage": msgspec.structs.asdict(self.usage),
+            "reader_usage": msgspec.structs.asdict(self.reader_usage),
+            "cost": self.cost,
+        }
+
+    def _count(self, turns: list[Decision]) -> None:
+        for turn in turns:
+            self.usage += turn.usage
+            self.reader_usage += turn.reader_usage
+
+    def _read_pending(self) -> dict[int, list[Decision]]:
+        found: dict[int, dict[int, Decision]] = {}
+        for path in log_files(self.folder, PENDING):
+            for _, line in read_log(path, PendingTurn):
+                if line.index not in self._places:
+                    found.setdefault(line.index, {}).setdefault(line.turn, line.decision)
+        pending: dict[int, list[Decision]] = {}
+        for index, turns in found.items():
+            taken = pending[index] = []
+            while len(taken) + 1 in turns:
+                taken.append(turns[len(taken) + 1])
+        return pending

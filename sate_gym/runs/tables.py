@@ -1,0 +1,89 @@
+"""Results for a terminal. Names from data and models go in as plain text, never as markup."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sate_gym.errors import printable
+from sate_gym.runs.benchmark import benchmark_type
+from sate_gym.sate.records import TASKS
+
+# Heading, overall key, per-task key and format.
+_SATE_COLUMNS = (
+    ("Accuracy %", "accuracy", "accuracy", "%"),
+    ("Steps", "avg_steps", "avg_steps", ".2f"),
+    ("Reward", "avg_reward", "reward", ".3f"),
+    ("Active %", "active_rate", "active_rate", "%"),
+)
+_SEARCH_LINES = (
+    ("Stopped too early, %", "early_stop_rate", "%"),
+    ("Wasted views", "avg_wasted_views", ".2f"),
+    ("Regret against the oracle", "avg_regret", ".3f"),
+)
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def print_results(metrics: dict[str, Any], console: Console | None = None) -> None:
+    """Print a run's figures, with everything that a reader needs to interpret them."""
+    console = console or Console()
+    facts = [f"data: {metrics['data']}", f"reply rule: {metrics['parser'] or 'none (no replies to read)'}"]
+    if metrics.get("access"):
+        facts.append(f"access: {metrics['access']}")
+    console.print(plain(f"{metrics['env']}  {metrics.get('model', '')}", "bold"), soft_wrap=True)
+    console.print(plain(" | ".join(facts)), soft_wrap=True)
+    if metrics["generated"]:
+        console.print(plain("Generated scenes: these are not benchmark results.", "yellow"), soft_wrap=True)
+    if metrics["partial"]:
+        console.print(plain(f"PARTIAL result: {'; '.join(metrics['partial_reasons'])}.", "bold yellow"), soft_wrap=True)
+    console.print(benchmark_type(metrics["env"]).table(metrics))
+    if replies := metrics.get("replies"):
+        console.print("Replies: " + ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in replies.items()))
+    for name, key in (("Tokens", "usage"), ("Second reader's tokens", "reader_usage")):
+        if (usage := metrics.get(key)) and usage["requests"]:
+            line = "{input_tokens:,} in ({cached_tokens:,} cached), {output_tokens:,} out, {requests:,} requests"
+            console.print(plain(f"{name}: {line.format(**usage)}"))
+    if metrics.get("cost") is not None:
+        console.print(plain(f"Cost at the prices given: {metrics['cost']:,.4f}"))
+
+
+def figure(value: float | None, spec: str) -> str:
+    """A number for a table. The format `%` gives a percentage with one decimal."""
+    return "–" if value is None else f"{100 * value:.1f}" if spec == "%" else format(value, spec)
+
+
+def span(interval: tuple[float, float] | None, spec: str) -> str:
+    return "–" if interval is None else f"{figure(interval[0], spec)}–{figure(interval[1], spec)}"
+
+
+def sate_table(metrics: dict[str, Any]) -> RenderableType:
+    """Figures per task and overall, with 95% intervals."""
+    if not metrics["total_samples"]:
+        return Text("No episode has finished.")
+    columns = [column for column in _SATE_COLUMNS if column[1] in metrics]
+    intervals = metrics["intervals"]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    table.add_column("Task", overflow="fold")
+    for heading in ("n", *(column[0] for column in columns)):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for task in sorted(
+        metrics["per_task"], key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name)
+    ):
+        row = metrics["per_task"][task]
+        table.add_row(plain(task), f"{row['num_samples']:,}", *(figure(row[key], spec) for _, _, key, spec in columns))
+    table.add_section()
+    overall = (figure(metrics[key], spec) for _, key, _, spec in columns)
+    table.add_row("Overall", f"{metrics['total_samples']:,}", *overall, style="bold")
+    spans = (span(intervals[key], spec) for _, key, _, spec in columns)
+    table.add_row(f"95% interval over {intervals['resampled']}", "", *spans, style="dim")
+    lines = [
+        Text(f"{name}: {figure(metrics[key], spec)} ({span(intervals[key], spec)})")
+        for name, key, spec in _SEARCH_LINES
+        if key in metrics
+    ]
+    return Group(table, *lines)

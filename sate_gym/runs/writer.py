@@ -1,0 +1,210 @@
+"""Write to a run folder: start or resume it, keep other processes out, and lose nothing that has finished."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from sate_gym.errors import SateGymError, quoted
+from sate_gym.files import write_json
+from sate_gym.runs.benchmark import Benchmark
+from sate_gym.runs.log import LogWriter, encode_line, read_log
+from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn
+from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, PENDING, Run, log_files
+
+RESERVE_BYTES = 4 * 2**20
+_LOCKS = ".locks"
+
+
+class Rank(NamedTuple):
+    """Which of the processes that share a run this is."""
+
+    number: int = 0
+    count: int = 1
+
+    def own(self, name: str) -> str:
+        """This rank's part of a log."""
+        return name if self.count == 1 else name.replace(".", f".rank-{self.number}.")
+
+
+class RunWriter:
+    """One process's hold on a run folder. Threads may share it.
+
+    Ranks split the plan by position, so processes can share a folder exactly when they agree on how many ranks there
+    are and each has its own number. Each holds a lock named for both; the system frees it however the process ends.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest, benchmark: Benchmark, plan: Sequence[int], rank: Rank) -> None:
+        self.folder, self._benchmark, self._rank = folder, benchmark, rank
+        self.trouble: SateGymError | None = None
+        """Set once the disk has filled. The run should stop, but may still save what is under way."""
+        self._guard = threading.Lock()
+        self._logs: dict[str, LogWriter] = {}
+        self._claim = FileLock(folder / _LOCKS / f"rank-{rank.number}-of-{rank.count}", thread_local=False)
+        self._reserve = folder / _LOCKS / f"reserve-{rank.number}"
+        self._held = ExitStack()
+        self._closed = False
+        with ExitStack() as held:
+            _check_is_ours(folder)
+            with self._folder_lock():
+                self._take_claim(held)
+                self._adopt(manifest, plan)
+                self.before = Run(folder)
+                """The run as this process found it."""
+                self._log(EPISODES)
+            held.callback(self._reserve.unlink, missing_ok=True)
+            with suppress(OSError):  # room for the episodes in flight, given up if the disk fills
+                self._reserve.write_bytes(bytes(RESERVE_BYTES))
+            self._held = held.pop_all()
+        self.share = plan[rank.number :: rank.count]
+        self._started = time.monotonic()
+
+    def add_episode(self, episode: EpisodeRecord) -> None:
+        self._append(EPISODES, encode_line(episode))
+
+    def add_turn(self, turn: PendingTurn) -> None:
+        self._append(PENDING, encode_line(turn))
+
+    def close(self, played: bool) -> tuple[Run, dict[str, Any]]:
+        """Let go of the folder, and write the results of all that any rank has finished."""
+        with self._guard:
+            self._closed = True
+            for log in self._logs.values():
+                log.close()
+        with self._held, self._folder_lock():
+            self._held.close()
+            alone = not self._other_claims()
+            if alone:
+                self._merge_ranks()
+            run = Run(self.folder)
+            if played:
+                seconds = self.before.manifest.seconds + time.monotonic() - self._started
+                run.manifest = msgspec.structs.replace(run.manifest, seconds=max(seconds, run.manifest.seconds))
+                write_json(self.folder / MANIFEST, msgspec.to_builtins(run.manifest))
+            if alone and not run.pending:
+                for path in log_files(self.folder, PENDING):
+                    path.unlink()
+            metrics = self._benchmark.score(run)
+            self._benchmark.export(run)
+            write_json(self.folder / METRICS, metrics)
+        return run, metrics
+
+    @contextmanager
+    def _folder_lock(self) -> Iterator[None]:
+        """Held briefly, while a process joins or leaves."""
+        try:
+            (self.folder / _LOCKS).mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / _LOCKS / "folder"):
+                yield
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    def _take_claim(self, held: ExitStack) -> None:
+        if all(name.endswith(f"-of-{self._rank.count}") for name in self._other_claims()):
+            with suppress(Timeout):
+                self._claim.acquire(blocking=False)
+                held.callback(self._claim.release)
+                return
+        raise SateGymError(f"{self.folder}: another process is writing this run. Wait for it, or use another --out.")
+
+    def _other_claims(self) -> list[str]:
+        names = []
+        for path in (self.folder / _LOCKS).glob("rank-*"):
+            try:
+                with FileLock(path, blocking=False):
+                    pass
+            except Timeout:
+                names.append(path.name)
+        return names
+
+    def _adopt(self, manifest: Manifest, plan: Sequence[int]) -> None:
+        """Write `run.json`, unless the folder holds work done under other settings."""
+        if (self.folder / MANIFEST).exists():
+            run = Run(self.folder)
+            if len(run) or run.pending or len(self._other_claims()) > 1:
+                _check_resumable(run, manifest, plan)
+                kept = run.manifest
+                manifest = msgspec.structs.replace(
+                    kept,
+                    planned=manifest.planned,
+                    prices=manifest.prices or kept.prices,
+                    reader_prices=manifest.reader_prices or kept.reader_prices,
+                )
+        self._benchmark.prepare(self.folder)
+        write_json(self.folder / MANIFEST, msgspec.to_builtins(manifest))
+        # After a kill, figures from before this start would pass for the run's result.
+        for name in (METRICS, *self._benchmark.exports):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _log(self, name: str) -> LogWriter:
+        if name not in self._logs:
+            self._logs[name] = LogWriter(self.folder / self._rank.own(name))
+        return self._logs[name]
+
+    def _append(self, name: str, line: bytes) -> None:
+        with self._guard:
+            if self._closed:
+                raise SateGymError(f"{self.folder}: the run has been closed.")
+            try:
+                self._log(name).append(line)
+            except OSError as error:
+                self.trouble = self._unwritable(error)
+                try:
+                    self._reserve.unlink(missing_ok=True)
+                    self._log(name).append(line)
+                except OSError:
+                    raise self.trouble from error
+
+    def _merge_ranks(self) -> None:
+        parts = [path for path in log_files(self.folder, EPISODES) if path.name != EPISODES]
+        if not parts:
+            return
+        main = LogWriter(self.folder / EPISODES)
+        try:
+            merged = {episode.index for _, episode in read_log(main.path, EpisodeRecord)}
+            for path in parts:
+                for _, episode in read_log(path, EpisodeRecord):
+                    if episode.index not in merged:
+                        merged.add(episode.index)
+                        main.append(encode_line(episode))
+                path.unlink()
+        finally:
+            main.close()
+
+    def _unwritable(self, error: OSError) -> SateGymError:
+        return SateGymError(
+            f"{self.folder}: cannot be written ({error.strerror}). The episodes saved so far are safe. "
+            "Free some space or check the folder's permissions, then run the same command again to resume."
+        )
+
+
+def _check_is_ours(folder: Path) -> None:
+    """Refuse a folder whose results something else wrote, since a run would replace them."""
+    if folder.exists() and not folder.is_dir():
+        raise SateGymError(f"{folder}: is a file. Give a folder for --out.")
+    found = [name for name in (EPISODES, METRICS, "predictions.csv") if (folder / name).exists()]
+    if found and not (folder / MANIFEST).exists():
+        raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")
+
+
+def _check_resumable(run: Run, wanted: Manifest, plan: Sequence[int]) -> None:
+    before, now = run.manifest.identity(), wanted.identity()
+    changes = [
+        f"the content of the data (there {run.manifest.data.name}, now {wanted.data.name})"
+        if key == "data"
+        else f"{key} (there {quoted(before.get(key))}, now {quoted(now.get(key))})"
+        for key in sorted(before.keys() | now.keys())
+        if before.get(key) != now.get(key)
+    ]
+    if sum(index in run for index in plan) < len(run):
+        changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
+    if changes:
+        raise SateGymError(
+            f"{run.folder}: holds a run that differs in {'; '.join(changes)}. Results must not be mixed: "
+            "use another --out, or go back to the run's settings to resume it."
+        )

@@ -1,0 +1,129 @@
+"""Read the fields of one SATE-Bench record, however they were spelled, noting every fault instead of stopping."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sate_gym.errors import quoted
+from sate_gym.sate.actions import OPTION_LETTERS
+from sate_gym.sate.records import TASKS
+from sate_gym.spaces import MAX_TEXT_LENGTH
+
+T = TypeVar("T")
+
+_WHOLE = re.compile(r"\+?([0-9]{1,19})(?:\.0*)?")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TASKS = {task.casefold(): task for task in TASKS}
+
+
+class Fields:
+    """One record. A faulty field reads as None, and leaves its fault in `faults`."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.faults: list[str] = []
+        self._values: dict[str, Any] = {}
+        self._conflicts: set[str] = set()
+        for key, value in record.items():
+            if value is not None and self._values.setdefault(field_name(key), value) != value:
+                self._conflicts.add(field_name(key))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def read(self, name: str, convert: Callable[[Any], T], *, required: bool = True) -> T | None:
+        """Convert a field. `convert` raises `ValueError` with the end of the sentence "`name` …"."""
+        if name in self._conflicts:
+            self.faults.append(f"`{name}` is given twice, in different spellings; keep one")
+        elif name in self._values:
+            try:
+                return convert(self._values[name])
+            except ValueError as error:
+                self.faults.append(f"`{name}` {error}")
+        elif required:
+            self.faults.append(f"`{name}` is missing; add it")
+        return None
+
+
+def field_name(key: str) -> str:
+    """`Question Name`, `questionName` and `QUESTION_NAME` are all `question_name`."""
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", key.strip()).lower()
+
+
+def whole(value: Any) -> int:
+    """A whole number from 0 up, written as 3, 3.0 or "3"."""
+    match = _WHOLE.fullmatch(str(value).strip()) if isinstance(value, int | float | str) else None
+    if match is None or int(match[1]) >= 2**63:
+        raise ValueError(f"must be a whole number from 0 up, not {quoted(value)}")
+    return int(match[1])
+
+
+def text(value: Any) -> str:
+    """Text that is not blank. A number counts as its digits."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e18:
+        value = str(int(value) if value == int(value) else value)
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"must be text, not {quoted(value)}")
+    if len(value) > MAX_TEXT_LENGTH:
+        raise ValueError(f"has {len(value):,} characters; shorten it to {MAX_TEXT_LENGTH:,}")
+    if _SURROGATE.search(value):
+        raise ValueError(f"holds half of a Unicode character; retype it: {quoted(value)}")
+    return value
+
+
+def label(value: Any) -> str:
+    """A name, without the space around it."""
+    return " ".join(text(value).split())
+
+
+def task(value: Any) -> str:
+    """A task name. The benchmark's ten get their usual spelling; any other is kept."""
+    name = label(value)
+    return _TASKS.get(name.casefold(), name)
+
+
+def setting(value: Any) -> str:
+    name = label(value).lower()
+    if name not in ("active", "passive"):
+        raise ValueError(f"must be 'active' or 'passive', not {quoted(value)}")
+    return name
+
+
+def letter(value: Any) -> str:
+    """An option's letter, as a capital."""
+    name = value.strip().upper() if isinstance(value, str) else ""
+    if len(name) != 1 or name not in OPTION_LETTERS:
+        raise ValueError(f"must be a letter from A to E, not {quoted(value)}")
+    return name
+
+
+def options(value: Any) -> tuple[str, ...]:
+    """Five strings, from a mapping of letters to text or a list in letter order."""
+    if isinstance(value, list) and len(value) <= len(OPTION_LETTERS):
+        value = dict(zip(OPTION_LETTERS, value, strict=False))
+    if not isinstance(value, dict):
+        raise ValueError(f"must map the letters A to E to text, not {quoted(value)}")
+    found: dict[str, str] = {}
+    for key, option in value.items():
+        if option is None or option == "":  # exports from tables fill absent options in
+            continue
+        try:
+            if letter(key) in found:
+                raise ValueError("is given twice; keep one")
+            found[letter(key)] = text(option)
+        except ValueError as error:
+            raise ValueError(f"entry {quoted(key)} {error}") from None
+    if len(found) < 2:
+        raise ValueError(f"must hold at least two options, not {quoted(value)}")
+    return tuple(found.get(name, "") for name in OPTION_LETTERS)
+
+
+def list_of(convert: Callable[[Any], T], most: int) -> Callable[[Any], tuple[T, ...]]:
+    """A reader for a list of one to `most` items. A lone item counts as a list of one."""
+
+    def read(value: Any) -> tuple[T, ...]:
+        items = value if isinstance(value, list) else [value]
+        if not 1 <= len(items) <= most:
+            raise ValueError(f"must list 1 to {most} items, not {len(items):,}")
+        return tuple(convert(item) for item in items)
+
+    return read
