@@ -1,7 +1,5 @@
 """Decode pictures to upright RGB arrays of one size, and keep the results within a memory bound."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from sate_gym.cache import SizedCache
 from sate_gym.errors import DataError
 
 Pixels = NDArray[np.uint8]
@@ -71,29 +70,15 @@ def fit(image: Image.Image, size: Size, resample: Image.Resampling = LANCZOS) ->
     return np.asarray(canvas)
 
 
-class ImageCache:
-    """Keeps the most recently used images, up to a number of bytes. Threads may share one; a pickled one is empty."""
+class ImageCache(SizedCache[Pixels]):
+    """Keeps the most recently used images, up to a number of bytes."""
 
     def __init__(self, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
-        self.bytes = 0
-        self._images: OrderedDict[Hashable, Pixels] = OrderedDict()
-        self._lock = threading.Lock()
+        super().__init__(max_bytes, lambda image: image.nbytes)
 
     def get(self, key: Hashable, load: Callable[[], Pixels]) -> Pixels:
         """The image for `key`, loaded if need be. The array is the caller's own to change."""
-        with self._lock:
-            if (image := self._images.get(key)) is not None:
-                self._images.move_to_end(key)
-        if image is None:
-            image = load()
-            with self._lock:
-                if key not in self._images:
-                    self._images[key] = image
-                    self.bytes += image.nbytes
-                while self.bytes > self.max_bytes:
-                    self.bytes -= self._images.popitem(last=False)[1].nbytes
-        return image.copy()
+        return super().get(key, load).copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ImageCache, (self.max_bytes,)

@@ -13,11 +13,16 @@ import msgspec
 import yaml
 
 from sate_gym.errors import DataError, SettingError, quoted
-from sate_gym.files import read_json, read_text
+from sate_gym.files import read_json, read_text, write_json
 from sate_gym.runs.records import Prices
 
 PRESETS = Path(__file__).with_name("presets")
 MAX_CONFIG_BYTES = 64 * 1024
+STORED, STORED_FORMAT = "sate_gym.json", 1
+STORABLE = (
+    *("image_size", "max_turns", "num_frames", "prompt", "last_turn", "parser"),
+    *("decoding", "max_tokens", "image_splitting", "model_image_size"),
+)
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -80,19 +85,27 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
+Configs = Config | ConfigSource | Sequence[ConfigSource] | None
+
+
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
-def load_config(sources: Config | ConfigSource | Sequence[ConfigSource] | None = None, /, **settings: Any) -> Config:
+def load_config(sources: Configs = None, /, **settings: Any) -> Config:
     """Merge presets and YAML, JSON or TOML files, then `settings`. Later ones win.
 
     >>> load_config("benchmark", max_turns=4).parser
     'official'
     """
-    values: dict[str, Any] = {}
+    return _merged({}, sources, settings)
+
+
+def _merged(values: dict[str, Any], sources: Configs, settings: Mapping[str, Any]) -> Config:
     if isinstance(sources, Config):
-        values = _checked(msgspec.to_builtins(sources), "")
+        defaults = msgspec.structs.asdict(Config())
+        given = msgspec.structs.asdict(sources)
+        values |= _checked({name: value for name, value in given.items() if value != defaults[name]}, "")
     else:
         for source in [sources] if isinstance(sources, str | os.PathLike) else sources or ():
             values |= _read(source)
@@ -100,6 +113,24 @@ def load_config(sources: Config | ConfigSource | Sequence[ConfigSource] | None =
     if config.budget is not None and config.prices is None:
         raise SettingError("A budget needs prices. Give those of a million tokens, as in --prices 1.25,10.")
     return config
+
+
+def over_stored(path: Path, sources: Configs, /, **settings: Any) -> Config:
+    """As `load_config`, but starting from the settings that a checkpoint was trained with."""
+    content = read_json(path, MAX_CONFIG_BYTES)
+    if not isinstance(content, dict) or str(content.get("format")) != str(STORED_FORMAT):
+        raise DataError(f"{path}: is not in format {STORED_FORMAT}. Upgrade sate-gym, or delete the file.")
+    stored = _from_file(path, content.get("settings"))
+    if foreign := stored.keys() - set(STORABLE):  # a downloaded checkpoint must not redirect requests or keys
+        raise DataError(f"{path}: a checkpoint may not set {min(foreign)}. Remove it from the file.")
+    return _merged(stored, sources, settings)
+
+
+def store_settings(folder: Path, **settings: Any) -> None:
+    """Record beside a checkpoint how it was trained, so that `hf:FOLDER` evaluates it the same way."""
+    if foreign := settings.keys() - set(STORABLE):
+        raise SettingError(f"A checkpoint cannot store {min(foreign)}. It can store: {', '.join(STORABLE)}.")
+    write_json(folder / STORED, {"format": STORED_FORMAT, "settings": _checked(settings, "")})
 
 
 def parse_value(text: str) -> Any:
@@ -114,7 +145,7 @@ class _Loader(yaml.SafeLoader):
     """Refuses aliases, which can blow a small file up, and repeated keys, of which one would silently win."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError("aliases (*name) are not supported; write the value out")
         return super().compose_node(parent, index)
 
@@ -145,6 +176,11 @@ def _read(source: ConfigSource) -> dict[str, Any]:
             content = tomllib.loads(text) if path.suffix.lower() == ".toml" else _parse_yaml(text)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise DataError(f"{path}: cannot be parsed. Correct it: {error}") from error
+    return _from_file(path, content)
+
+
+def _from_file(path: Path, content: Any) -> dict[str, Any]:
+    """Checked settings. A prompt file is looked for beside the file that names it."""
     if not isinstance(content, dict | None):
         raise DataError(f"{path}: should map settings to values, as in `parser: official`, not hold {quoted(content)}.")
     values = _checked(content or {}, f"{path}: ")

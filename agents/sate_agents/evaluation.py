@@ -19,12 +19,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from sate_agents.budget import Budget
-from sate_agents.config import Config, ConfigSource, load_config
+from sate_agents.config import Config, Configs
 from sate_agents.loop import Loop
 from sate_agents.policy import Policy
 from sate_agents.ranks import launched_rank
 from sate_agents.rollout import Rollout
-from sate_agents.specs import PolicyLike, make_policy, spec_of
+from sate_agents.specs import PolicyLike, config_for, make_policy, spec_of
 from sate_gym import arguments
 from sate_gym.errors import SettingError
 from sate_gym.runs.benchmark import Benchmark, benchmark_type, canonical_id
@@ -34,8 +34,6 @@ from sate_gym.runs.writer import RunWriter
 
 DEFAULT_DATA = "generated:normal/test"
 _PACKAGES = ("sate-gym", "gymnasium", "numpy", "pillow", "av", "openai", "torch", "transformers", "peft")
-
-Configs = Config | ConfigSource | Sequence[ConfigSource] | None
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ def evaluate(
     Episodes that fail through no fault of the model are not scored: check `Result.complete`. If an exception stops
     the run, Ctrl-C included, the results so far are written first.
     """
-    job = _Job(policy, env, data, limit, seed, load_config(config, **settings))
+    job = _Job(policy, env, data, limit, seed, config_for(policy, config, settings))
     folder = job.default_folder() if out is None else Path(out).expanduser()
     rank = launched_rank()
     console = Console(stderr=True, quiet=not progress)
@@ -169,7 +167,7 @@ def estimate(
     **settings: Any,
 ) -> Estimate:
     """Check the data and settings, and say what `evaluate` would use. No model is called, and nothing is written."""
-    job = _Job(policy, env, data, limit, 0, load_config(config, **settings))
+    job = _Job(policy, env, data, limit, 0, config_for(policy, config, settings))
     return job.estimate(job.plan)
 
 

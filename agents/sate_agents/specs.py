@@ -4,12 +4,12 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from sate_agents.chat import ChatModel
-from sate_agents.config import Config, load_config
+from sate_agents.config import Config, Configs, load_config, over_stored
 from sate_agents.policy import Episode, Policy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_gym.errors import SettingError, quoted, require
@@ -35,7 +35,7 @@ PolicyLike = str | Policy | ChatModel | Callable[[Episode], Any]
 
 def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config | None = None) -> Policy:
     """A policy from a spec such as `random` or `hf:MODEL`, from a chat model, or from a function of the episode."""
-    config = config or Config()
+    config = config or config_for(policy, None, {})
     family = canonical_id(env).split("-")[0]
     made: Any = policy
     if isinstance(policy, str):
@@ -59,7 +59,25 @@ def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config 
         raise SettingError(
             f"A policy's access must be one of {', '.join(get_args(Access))}, not {quoted(made.access)}."
         )
-    return made
+    return cast(Policy, made)
+
+
+def config_for(policy: PolicyLike, sources: Configs, settings: Mapping[str, Any]) -> Config:
+    """The settings to run a policy with. A checkpoint that we trained supplies the defaults."""
+    config = load_config(sources, **settings)
+    kind, _, name = spec_of(policy).partition(":")
+    if kind == "hf" and name:
+        _require_hf()
+        from sate_agents.models.checkpoint import stored_settings_file
+
+        if path := stored_settings_file(name):
+            return over_stored(path, sources, **settings)
+    return config
+
+
+def _require_hf() -> None:
+    for module in ("torch", "transformers", "accelerate"):
+        require(module, "hf")
 
 
 def make_model(spec: str, config: Config) -> ChatModel:
@@ -70,8 +88,7 @@ def make_model(spec: str, config: Config) -> ChatModel:
             raise SettingError(
                 "hf: runs the model in this process, so --base-url does not apply. For a server, use vllm:."
             )
-        for module in ("torch", "transformers"):
-            require(module, "hf")
+        _require_hf()
         from sate_agents.models.local import LocalModel
 
         return LocalModel(name, config)

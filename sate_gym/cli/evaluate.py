@@ -93,13 +93,16 @@ def evaluate(
         if not equals:
             raise SettingError(f"--set takes NAME=VALUE, as in --set max_tokens=512, not {quoted(assignment)}.")
         settings[name] = parse_value(value)
-    loaded = load_config(config, **settings | {name: value for name, value in flags.items() if value is not None})
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    load_config(config, **settings)  # so that `--set seed=1` is an unknown setting, not a clash of arguments
 
     if estimate:
-        print(sate_agents.evaluation.estimate(policy, env, data, limit=limit, config=loaded))
+        print(sate_agents.evaluation.estimate(policy, env, data, limit=limit, config=config, **settings))
         return
     try:
-        result = sate_agents.evaluation.evaluate(policy, env, data, out=out, limit=limit, seed=seed, config=loaded)
+        result = sate_agents.evaluation.evaluate(
+            policy, env, data, out=out, limit=limit, seed=seed, config=config, **settings
+        )
     except KeyboardInterrupt:
         print("Interrupted. Finished episodes are saved: run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -105,7 +105,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return dict(msgspec.json.decode(msgspec.json.encode(settings, order="sorted")))
 
     def cost(self, usage: Usage, reader_usage: Usage) -> float | None:
-        """What these tokens cost. None without prices; a second reader is priced like the policy unless it has its own."""
+        """What these tokens cost, if prices were given. A reader without its own is priced like the policy."""
         if self.prices is None:
             return None
         return self.prices.cost(usage) + (self.reader_prices or self.prices).cost(reader_usage)

@@ -86,4 +86,4 @@ def _written_beside(path: Path) -> dict[str, Any]:
         return {}
     kinds = {"model": str, "inference_time_hours": int | float}
     found = content if isinstance(content, dict) else {}
-    return {key: found[key] for key, kind in kinds.items() if isinstance(found.get(key), kind)}  # type: ignore[arg-type]
+    return {key: found[key] for key, kind in kinds.items() if isinstance(found.get(key), kind)}

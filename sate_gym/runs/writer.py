@@ -4,8 +4,9 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -21,7 +22,8 @@ RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"
 
 
-class Rank(NamedTuple):
+@dataclass(frozen=True)
+class Rank:
     """Which of the processes that share a run this is."""
 
     number: int = 0

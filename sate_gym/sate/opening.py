@@ -51,9 +51,8 @@ class FileSource:
         present = {question.task.casefold(): question.task for question in file.records}
         for name in tasks or ():
             if name.casefold() not in present:
-                raise SettingError(
-                    f"{file.summary.name} has no task {quoted(name)}. Choose from: {', '.join(sorted(present.values()))}."
-                )
+                known = ", ".join(sorted(present.values()))
+                raise SettingError(f"{file.summary.name} has no task {quoted(name)}. Choose from: {known}.")
         wanted = {name.casefold() for name in tasks or present}
         self._folder = file.folder
         self._questions = {question.index: question for question in file.records if question.task.casefold() in wanted}

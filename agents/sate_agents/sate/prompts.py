@@ -60,7 +60,7 @@ class Prompt:
         for turn in range(1, episode.turn + 1):
             before, marker, after = self._render("user", self._variables(episode, turn)).partition(_IMAGES)
             before, after = (before.strip(), after.strip()) if marker else ("", before)
-            parts = (before, *_pictures(episode, turn), after)
+            parts: tuple[str | Picture, ...] = (before, *_pictures(episode, turn), after)
             messages.append(Message("user", tuple(part for part in parts if part != "")))
             if turn < episode.turn:
                 messages.append(Message("assistant", (episode.decisions[turn - 1].reply or "",)))
