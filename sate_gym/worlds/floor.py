@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from sate_gym.worlds.shapes import Floats
+from sate_gym.worlds.shapes import Floats, Ints
 
 _STEP = 0.15
 
@@ -50,11 +50,12 @@ class Floor:
 
     def free_spots(self, radius: float) -> Floats:
         """Axis × spot: everywhere that `claim(radius)` could still put something."""
-        return self._spots[:, self._clearance >= radius]
+        spots: Floats = self._spots[:, self._clearance >= radius]
+        return spots
 
 
 @lru_cache(maxsize=8)
-def _grid(radius: float) -> tuple[np.ndarray, Floats]:
+def _grid(radius: float) -> tuple[Ints, Floats]:
     reach = int(radius / _STEP)
     cells = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
     from_centre = np.sqrt((cells**2).sum(axis=0)) * _STEP

@@ -75,8 +75,7 @@ def _divided_room(level: Level, census: Census, rng: Random) -> Scene:
         y = rng.uniform(-0.6, 0.6)
         if number < census.people:
             heading = rng.choice((90, 270)) + rng.uniform(-40, 40)
-            plain = looks(rng) | {"long_hair": False}
-            things.append(Person(x=lane, y=y, heading=heading, colour=colour, pose=Pose(), **plain))
+            things.append(Person(x=lane, y=y, heading=heading, colour=colour, pose=Pose(), **looks(rng)))
         else:
             things.append(Thing(kind=census.floor_kind, x=lane, y=y, colour=colour))
     start = 90 * rng.randrange(4)
@@ -133,11 +132,11 @@ def _people(census: Census, sofa: Thing, floor: Floor, rng: Random) -> list[Thin
         else:
             x, y, heading = floor.claim(PERSON_RADIUS)
             posture = rng.choices(("standing", "crouching", "bending", "sitting"), (66, 15, 14, 5))[0]
-            stance = rng.choice(list(STANCES)) if posture == "standing" else ""
+            stance = rng.choices(list(STANCES), (36, 24, 20, 20))[0] if posture == "standing" else ""
             if posture == "sitting":
                 things.append(Thing(kind="stool", x=x, y=y))
-        if posture != "bending" and place != "booth":
-            raised = rng.choices(("neither", "left", "right", "both"), (34, 24, 24, 18))[0]
+        if posture != "bending" and not place:
+            raised = rng.choices(("neither", "left", "right", "both"), (43, 21, 21, 15))[0]
             free = [side for side in SIDES if raised not in (side, "both")]
             if posture == "standing" and free and holdable and rng.random() < 0.8:
                 held, hand = holdable.pop(), rng.choice(free)
@@ -154,9 +153,9 @@ def _ring(level: Level, rng: Random) -> tuple[Camera, ...]:
     cameras = []
     for view in range(count):
         angle = start - (view + rng.uniform(-0.15, 0.15)) * 360 / count
-        span, aside = (2.25, 0.0) if rng.random() < 0.45 else (rng.uniform(1.65, 1.9), rng.uniform(-0.3, 0.3) * radius)
+        span, aside = (2.4, 0.0) if rng.random() < 0.5 else (rng.uniform(1.95, 2.15), rng.uniform(-0.3, 0.3) * radius)
         target = (-aside * math.sin(math.radians(angle)), aside * math.cos(math.radians(angle)))
-        distance, height = radius * rng.uniform(1.95, 2.1), radius * rng.uniform(0.8, 0.95)
+        distance, height = radius * rng.uniform(1.95, 2.1), radius * rng.uniform(0.88, 1.02)
         cameras.append(_ring_camera(angle, distance, height, target, 0.5, span * radius))
     return tuple(cameras)
 

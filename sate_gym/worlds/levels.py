@@ -1,11 +1,14 @@
 """Difficulty levels, splits, and the names by which they are asked for."""
 
+import hashlib
 import random
 import re
 from dataclasses import dataclass
 from fractions import Fraction
 
+from sate_gym.arguments import whole_number
 from sate_gym.errors import SettingError, quoted
+from sate_gym.provenance import DataSummary
 from sate_gym.sate.records import TASKS
 
 SPLITS = ("train", "val", "test")
@@ -50,6 +53,10 @@ class Spec:
         settings += [f"seed={self.seed}"] if self.seed else []
         return f"generated:{self.level.name}/{self.split}" + ("?" + "&".join(settings) if settings else "")
 
+    def sequence(self, number: int) -> str:
+        """The name of a round of scenes, or of a clip."""
+        return f"{self.level.name}-{self.split}-{self.seed}-{number:06d}"
+
     def rng(self, *purpose: object) -> random.Random:
         """A stream of its own for each purpose. No two levels, splits or seeds share one."""
         return random.Random("/".join(map(str, (self.level.name, self.split, self.seed, *purpose))))
@@ -78,3 +85,14 @@ def parse_spec(text: str, settings: tuple[str, ...] = ("at_once", "seed")) -> Sp
     if not re.fullmatch(r"[0-9]{1,19}", seed):
         raise SettingError(f"{quoted(text)}: seed must be a whole number from 0 up, with at most 19 digits.")
     return Spec(LEVELS[match[1]], match[2], Fraction(at_once), int(seed))
+
+
+def summarise(spec: Spec, content: str, version: int, total: int | None) -> DataSummary:
+    """A spec and a generator version fix the content, so nothing need be built to fingerprint it."""
+    digest = hashlib.sha256(f"{spec} {content} {version}".encode()).hexdigest()[:16]
+    return DataSummary(name=str(spec), fingerprint=f"v{version}-{digest}", total=total, generated=True)
+
+
+def checked_index(index: object, summary: DataSummary) -> int:
+    last = MAX_INDEX if summary.total is None else summary.total - 1
+    return whole_number(f"An index of {summary.name}", index, 0, last)

@@ -61,7 +61,7 @@ class Build(NamedTuple):
     hand: str = ""
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
 def figure(pose: Pose, build: Build) -> Mesh:
     """A person in a pose, with their lowest point on the floor."""
     spine = rotation(y=pose.lean)

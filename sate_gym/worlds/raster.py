@@ -49,8 +49,8 @@ class Raster:
         corner, across, down = _nearness_plane(x, y, nearness, area[kept])
         self._length = end[filled] - start
         self._pixel = (view[owner] * height + row) * width + start
-        self._step = (across << FACE_BITS)[owner]
-        self._key = ((corner << FACE_BITS) + face + 1)[owner] + (down << FACE_BITS)[owner] * row + self._step * start
+        self._step = across[owner]
+        self._key = (corner + face + 1)[owner] + down[owner] * row + self._step * start
 
     def fragments(self) -> Iterator[tuple[Ints, Ints]]:
         """Batches of pixel positions, in the flattened buffer, and the keys that compete for them."""
@@ -106,9 +106,9 @@ def _run_ends(x: Floats, y: Floats, origin: Ints, runs: int, size: Size) -> Ints
 
 
 def _nearness_plane(x: Floats, y: Floats, nearness: Floats, area: Floats) -> Ints:
-    """Each face's nearness at the first pixel of the frame, and its change per column and per row."""
+    """Each face's nearness at the first pixel of the frame, and its change per column and per row, as keys."""
     one, other = nearness[2] - nearness[0], nearness[3] - nearness[1]
     across = (other * (y[2] - y[0]) - one * (y[3] - y[1])) / area
     down = (one * (x[3] - x[1]) - other * (x[2] - x[0])) / area
     corner = nearness[0] + across * (0.5 - x[0]) + down * (0.5 - y[0])
-    return (np.array([corner, across, down]) * _NEARNESS_UNIT).astype(np.int64)
+    return as_key(np.array([corner, across, down]))

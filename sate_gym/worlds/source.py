@@ -1,8 +1,6 @@
 """Generated questions for the SATE environments. A question depends on its spec and index, and on nothing else."""
 
-import hashlib
 import math
-import operator
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from random import Random
@@ -13,11 +11,11 @@ import numpy as np
 
 from sate_gym.errors import SettingError, quoted
 from sate_gym.images import Pixels, Size
-from sate_gym.provenance import DataSummary
+from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.records import Evidence, Question, Setting
 from sate_gym.sate.source import QuestionSource
 from sate_gym.worlds.layout import Census, lay_out
-from sate_gym.worlds.levels import MAX_INDEX, Spec, parse_spec
+from sate_gym.worlds.levels import Spec, checked_index, parse_spec, summarise
 from sate_gym.worlds.questions import ASKERS
 from sate_gym.worlds.questions.draft import MAX_SHOWN, Brief, Draft, first_views, shuffled, sufficient_sets, views_in
 from sate_gym.worlds.questions.words import ABSTENTIONS
@@ -29,7 +27,6 @@ VERSION = 1
 """Of the generator. It goes up whenever a spec's questions or pictures change."""
 DATASET = "Generated"
 SIZES = {"val": 500, "test": 1000}
-LETTERS = "ABCDE"
 _MAX_ATTEMPTS = 2000
 _COUNTING = ("Human Counting", "Object Counting")
 
@@ -58,14 +55,10 @@ class GeneratedSource:
         self.indices: Sequence[int] | None = None
         if total is not None:
             self.indices = tuple(index for index in range(total) if index % len(offered) in self._slots)
-        fingerprint = hashlib.sha256(f"{spec} version {VERSION} {setting}".encode()).hexdigest()[:16]
-        self.summary = DataSummary(name=str(spec), fingerprint=f"v{VERSION}-{fingerprint}", total=total, generated=True)
+        self.summary = summarise(spec, setting, VERSION, total)
 
     def question(self, index: int) -> Question:
-        last = MAX_INDEX if self.summary.total is None else self.summary.total - 1
-        if isinstance(index, bool) or not isinstance(index, int | np.integer) or not 0 <= index <= last:
-            raise SettingError(f"{self.spec} has no question {quoted(index)}. Its indices run from 0 to {last:,}.")
-        index, tasks = operator.index(index), self.spec.level.tasks
+        index, tasks = checked_index(index, self.summary), self.spec.level.tasks
         if self.indices is not None and index % len(tasks) not in self._slots:
             raise SettingError(
                 f"Question {index} of {self.spec} is on {tasks[index % len(tasks)]}, which `tasks` leaves out."
@@ -75,7 +68,7 @@ class GeneratedSource:
 
     def sample(self, rng: np.random.Generator) -> Question:
         if self.indices is not None:
-            return self.question(self.indices[rng.integers(len(self.indices))])
+            return self.question(self.indices[int(rng.integers(len(self.indices)))])
         slot = self._slots[rng.integers(len(self._slots))]
         return self.question(int(rng.integers(2**48)) * len(self.spec.level.tasks) + slot)  # exact as a JSON number too
 
@@ -127,7 +120,7 @@ def pose_question(spec: Spec, index: int) -> Posed:
                 question = Question(
                     index=index,
                     dataset=DATASET,
-                    scene=f"{spec.level.name}-{spec.split}-{spec.seed}-{round_:06d}/{attempt}",
+                    scene=f"{spec.sequence(round_)}/{attempt}",
                     task=task,
                     text=draft.text,
                     options=options,
@@ -144,10 +137,10 @@ def _lettered(draft: Draft, rng: Random) -> tuple[tuple[str, ...], str, str]:
     """The five options, the right letter and the abstention's. Yes/No questions have no abstention."""
     abstention = [rng.choice(ABSTENTIONS)] if len(draft.options) > 2 else []
     options = shuffled([*draft.options, *abstention], rng)
-    letters = dict(zip(options, LETTERS, strict=False))
+    letters = dict(zip(options, OPTION_LETTERS, strict=False))
     declines = letters[abstention[0]] if abstention else ""
     answer = declines if draft.answer is None else letters[draft.answer]
-    return (*options, *[""] * (len(LETTERS) - len(options))), answer, declines
+    return (*options, *[""] * (len(OPTION_LETTERS) - len(options))), answer, declines
 
 
 def _passive_views(sufficient: tuple[tuple[int, ...], ...], num_views: int, rng: Random) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sate_gym.images import Size
 from sate_gym.worlds.camera import project
 from sate_gym.worlds.people import Part
 from sate_gym.worlds.raster import FACE_MASK, Raster, as_key
@@ -44,9 +45,9 @@ class _Measures(NamedTuple):
 class Survey:
     """Nothing is rendered until a visibility is asked for, so a scene that lacks a question's subject costs little."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, size: Size | None = None) -> None:
         self.scene = scene
-        self.size = _PLAIN_SIZE if scene.room.plain else _SIZE
+        self.size = size or (_PLAIN_SIZE if scene.room.plain else _SIZE)
         self._numbers = {thing: number for number, thing in enumerate(scene.things)}
         self._sights: dict[tuple[tuple[int, ...], float], list[Sight]] = {}
 

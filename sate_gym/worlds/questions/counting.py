@@ -1,4 +1,4 @@
-"""Counts. In a furnished room no one view shows every hiding place, so those answerable at once name a smaller place."""
+"""Counts. No one view shows all of a furnished room, so those answerable at once are about the sofa or table."""
 
 from collections.abc import Iterator
 from random import Random

@@ -52,7 +52,7 @@ def pose(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
         yield from _unanswerable(survey, wording, choices, _LEGS, rng)
         return
     for person in shuffled(survey.scene.people, rng):
-        if getattr(person, feature) == answer and person.place != "booth":
+        if getattr(person, feature) == answer and (not person.place or answer == "sitting"):
             sight = {"raised": _arms, "stance": _legs, "posture": _posture}[feature](survey, person)
             yield Draft(wording.format(name(person, rng)), choices, options[answer], [sight])
 

@@ -29,8 +29,9 @@ def noticed(survey: Survey, thing: Thing) -> Sight:
 
 def located(survey: Survey, thing: Thing) -> Sight:
     """Which thing it is, and where it stands."""
-    whole = survey.sight(thing)
-    return whole.along_with(shirt(survey, thing)) if isinstance(thing, Person) else whole
+    if isinstance(thing, Person):
+        return survey.sight(thing, share=0.75).along_with(shirt(survey, thing))
+    return survey.sight(thing, share=0.8)
 
 
 def oriented(survey: Survey, person: Person) -> Sight:

@@ -29,7 +29,7 @@ _FARTHEST = ("Which of these is farthest from {}?", "Which of the following is t
 _ORDER = (
     "From the standpoint of {}, what is the order of these from nearest to farthest?",
     "Imagine you are {}, looking ahead. Which list runs from the nearest object to the farthest?",
-    "As {} sees them, how are these objects ordered, nearest first?",
+    "These objects lie ahead of {}. How are they ordered from that person's standpoint, nearest first?",
 )
 _FIRST_OR_LAST = (
     "From the standpoint of {}, which of these objects in front of them is the {}?",
@@ -99,7 +99,7 @@ def depth_order(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
                 options = [orders[0], *rng.sample(orders[1:], 3)]
             else:
                 options = [capital(name(thing)) for thing in chosen]
-            needs = [seeing.oriented(survey, person).along_with(survey.sight(thing)) for thing in chosen]
+            needs = [seeing.oriented(survey, person).along_with(seeing.located(survey, thing)) for thing in chosen]
             yield Draft(
                 wording.format(name(person, rng), "nearest" if nearest else "farthest"), options, options[0], needs
             )
