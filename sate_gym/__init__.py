@@ -17,3 +17,4 @@ __all__ = ["Action", "DataError", "SateGymError", "__version__"]
 
 gymnasium.register("SATE-Active-v0", "sate_gym.sate.envs:ActiveEnv")
 gymnasium.register("SATE-Passive-v0", "sate_gym.sate.envs:PassiveEnv")
+gymnasium.register("SVAG-Grounding-v0", "sate_gym.svag.env:GroundingEnv")

@@ -10,7 +10,9 @@ import typer
 
 import sate_gym
 from sate_gym.cli.evaluate import evaluate
+from sate_gym.cli.generate import generate
 from sate_gym.cli.score import score
+from sate_gym.cli.submit import submit
 from sate_gym.errors import SateGymError, SateGymWarning, printable
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
@@ -18,6 +20,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 data = typer.Typer(no_args_is_help=True, help="Make data sets.")
 app.command("eval")(evaluate)
 app.command()(score)
+app.command()(submit)
+data.command()(generate)
 app.add_typer(data, name="data")
 
 
