@@ -121,6 +121,7 @@ def _people(census: Census, sofa: Thing, floor: Floor, rng: Random) -> list[Thin
     rng.shuffle(hats)
     seats, holdable = rng.sample(SOFA_SEATS, census.sitters), rng.sample(list(HELD_KINDS), len(HELD_KINDS))
     has_booth = rng.random() < 0.3
+    stools = 0 if census.floor_kind == "chair" else 6  # where chairs are counted, a stool would be a close call
     things: list[Thing] = []
     for number, (shirt, hat) in enumerate(zip(rng.sample(list(NAMED), census.people), hats, strict=True)):
         place, stance, raised, held, hand = "", "", "neither", "", ""
@@ -131,7 +132,7 @@ def _people(census: Census, sofa: Thing, floor: Floor, rng: Random) -> list[Thin
             things.append(Thing(kind="booth", x=x, y=y, heading=heading, shade=rng.choice(UPHOLSTERY)))
         else:
             x, y, heading = floor.claim(PERSON_RADIUS)
-            posture = rng.choices(("standing", "crouching", "bending", "sitting"), (66, 15, 14, 5))[0]
+            posture = rng.choices(("standing", "crouching", "bending", "sitting"), (66, 15, 14, stools))[0]
             stance = rng.choices(list(STANCES), (36, 24, 20, 20))[0] if posture == "standing" else ""
             if posture == "sitting":
                 things.append(Thing(kind="stool", x=x, y=y))

@@ -15,7 +15,7 @@ UPPER_ARM, FOREARM, THIGH, SHIN = 0.29, 0.29, 0.42, 0.4
 
 
 class Part(IntEnum):
-    """What visibility is measured for. Things other than people are all `BODY`."""
+    """The parts of a person whose visibility is measured."""
 
     BODY = 0
     SHIRT = 1

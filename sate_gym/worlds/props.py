@@ -1,10 +1,14 @@
 """Things that stand on the floor, stand on the table or are held. No kind is in two groups."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 from sate_gym.worlds.colours import CREAM, DARK, DARK_WOOD, LEAF, METAL, WOOD
 from sate_gym.worlds.shapes import HELD, MAIN, Mesh, ball, box, faces, hoop, join, lathe, panel, rod, rotation
+
+COLOURED = 1
+"""The part of a prop that has the colour it is named by."""
 
 
 def _ball() -> Mesh:
@@ -202,4 +206,5 @@ _MODELLERS: dict[str, Modeller] = {
 @cache
 def model(kind: str) -> Mesh:
     """The mesh of anything but a person. It stands on the origin and faces +x."""
-    return _MODELLERS[kind]()
+    mesh = _MODELLERS[kind]()
+    return mesh if kind == "booth" else replace(mesh, part=(mesh.paint == MAIN) * COLOURED)

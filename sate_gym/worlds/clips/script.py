@@ -1,4 +1,4 @@
-"""Who does what, where and when. Each actor keeps to a lane across the picture, so they overlap but never collide."""
+"""Who does what, where and when. Each actor keeps to a lane across the picture, so that their paths never meet."""
 
 import math
 from dataclasses import dataclass, replace

@@ -52,7 +52,7 @@ def count_objects(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
     else:
         kind, wordings, counts = brief.census.floor_kind, rng.choice(_IN_ROOM), brief.level.alike
         search = seeing.room_searched_for_props(survey)
-    members = [survey.sight(thing) for thing in survey.scene.of_kind(kind)]
+    members = [seeing.recognised(survey, thing) for thing in survey.scene.of_kind(kind)]
     yield _count(wordings.format(plural(kind)), counts, members, search)
 
 

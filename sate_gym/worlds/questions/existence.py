@@ -74,11 +74,13 @@ def object_exists(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
     alike = survey.scene.of_kind(kind)
     if present:
         for thing in shuffled(alike, rng):
-            yield _yes(wording.format(one(f"{thing.colour} {noun(kind)}")), survey.sight(thing))
+            yield _yes(wording.format(one(f"{thing.colour} {noun(kind)}")), seeing.recognised(survey, thing))
         return
     colour = _absent(BRIGHT, (thing.colour for thing in (survey.scene.things if easy else alike)), rng)
     search = seeing.room_searched_for_props(survey) if whole_room else seeing.table_searched(survey)
-    yield _no(wording.format(one(f"{colour} {noun(kind)}")), search | {survey.sight(thing) for thing in alike})
+    yield _no(
+        wording.format(one(f"{colour} {noun(kind)}")), search | {seeing.recognised(survey, thing) for thing in alike}
+    )
 
 
 def _plan(brief: Brief, rng: Random) -> tuple[bool, bool]:

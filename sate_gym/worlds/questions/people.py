@@ -71,6 +71,9 @@ def interaction(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
         if wordings is _WHO_ASKED:
             others = rng.sample([other for other in people if other is not person], 3)
             options = [capital(name(someone)) for someone in (person, *others)]
+            # If the holder alone were out of sight, the first view would settle it by elimination.
+            another_hidden = Sight(0, 0).along_with(*(seeing.shirt(survey, other) for other in others)).hidden
+            sight = Sight(sight.shown, sight.hidden & another_hidden)
             yield Draft(wording.format(person.held), options, options[0], [sight])
             continue
         if wordings is _HAND_ASKED:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sate_gym.worlds.people import Part
-from sate_gym.worlds.props import FLOOR_KINDS, SOFA_SEATS, TABLE_HEIGHT, TABLE_KINDS, TABLE_SPOTS
+from sate_gym.worlds.props import COLOURED, FLOOR_KINDS, SOFA_SEATS, TABLE_HEIGHT, TABLE_KINDS, TABLE_SPOTS
 from sate_gym.worlds.scene import Person, Thing
 from sate_gym.worlds.survey import Sight, Survey
 
@@ -27,11 +27,16 @@ def noticed(survey: Survey, thing: Thing) -> Sight:
     return survey.sight(thing, share=0.55)
 
 
+def recognised(survey: Survey, prop: Thing, share: float = 0.7) -> Sight:
+    """A prop's kind and its colour: the leaves of a plant do not tell which pot it is."""
+    return survey.sight(prop, share=share).only_in(survey.sight(prop, (COLOURED,), share).shown)
+
+
 def located(survey: Survey, thing: Thing) -> Sight:
     """Which thing it is, and where it stands."""
     if isinstance(thing, Person):
         return survey.sight(thing, share=0.75).along_with(shirt(survey, thing))
-    return survey.sight(thing, share=0.8)
+    return recognised(survey, thing, 0.8)
 
 
 def oriented(survey: Survey, person: Person) -> Sight:
