@@ -34,7 +34,7 @@ class Level:
 _EASY_TASKS = ("Human Counting", "Object Counting", "Human Existence", "Object Existence")
 LEVELS = {
     "easy": Level("easy", _EASY_TASKS, range(4), range(4), 0, 1, 2.6, range(4, 5)),
-    "normal": Level("normal", TASKS, range(4, 8), range(1, 5), 4, 2, 3.4, range(4, 9)),
+    "normal": Level("normal", TASKS, range(4, 8), range(1, 5), 5, 2, 3.4, range(4, 9)),
     "hard": Level("hard", TASKS, range(6, 10), range(2, 6), 6, 4, 4.1, range(6, 9)),
 }
 

@@ -110,7 +110,7 @@ def _head(long_hair: bool, hat: bool) -> Mesh:
     pieces = [
         ball(0.145, SKIN, 10, 5, (-90, 40)),
         ball(0.158, HAIR, 10, 2, (32, 90)),
-        ball(0.158, HAIR, 6, 3, (-55, 32), (78, 282)),
+        ball(0.158, HAIR, 6, 3, (-55, 38), (78, 282)),
         lathe([(0.024, 0), (0, 0.05)], SKIN, 4).turned(rotation(y=90)).at(0.138, 0, -0.022),
         ball(0.149, 0x9C2A2A, 2, 1, (-33, -24), (-21, 21)),
     ]

@@ -13,9 +13,9 @@ from sate_gym.worlds.survey import Survey
 
 MARGIN, RATIO = 0.9, 1.3
 """The winner of a distance question beats the runner-up both by so many metres and by this factor."""
-DEPTH_MARGIN = 0.8
-"""Between things that are put in order, both in plain distance and in distance straight ahead."""
-AHEAD = 55
+DEPTH_MARGIN, DEPTH_RATIO = 0.8, 1.25
+"""The same, between things that are put in order."""
+AHEAD = 60
 """Things that are put in order lie within so many degrees of straight ahead."""
 BEARING_MARGIN = 18
 """A thing lies within so many degrees of the direction that is its answer; the other options are 90 degrees away."""
@@ -88,21 +88,25 @@ def depth_order(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
         for thing in sorted(seeing.floor_props(survey), key=person.distance):
             if abs(bearing := person.bearing(thing.x, thing.y)) <= AHEAD:
                 depths[thing] = (person.distance(thing), person.distance(thing) * math.cos(math.radians(bearing)))
-        ranked = list(depths) if nearest or in_full else list(depths)[::-1]
-        for chosen in shuffled(list(combinations(ranked, 3 if in_full else 4)), rng):
-            pairs = pairwise(chosen) if in_full else ((chosen[0], other) for other in chosen[1:])
-            way = 1 if nearest or in_full else -1
-            if any(way * (depths[b][axis] - depths[a][axis]) < DEPTH_MARGIN for a, b in pairs for axis in (0, 1)):
+        for chosen in shuffled(list(combinations(depths, 3 if in_full else 4)), rng):
+            winner = chosen[0 if nearest else -1]
+            pairs = pairwise(chosen) if in_full else (pair for pair in combinations(chosen, 2) if winner in pair)
+            if not all(_clearly_before(depths[near], depths[far]) for near, far in pairs):
                 continue
             if in_full:
                 orders = [capital(", then ".join(order)) for order in permutations(map(name, chosen))]
                 options = [orders[0], *rng.sample(orders[1:], 3)]
             else:
-                options = [capital(name(thing)) for thing in chosen]
+                options = [capital(name(thing)) for thing in (chosen if nearest else chosen[::-1])]
             needs = [seeing.oriented(survey, person).along_with(seeing.located(survey, thing)) for thing in chosen]
             yield Draft(
                 wording.format(name(person, rng), "nearest" if nearest else "farthest"), options, options[0], needs
             )
+
+
+def _clearly_before(near: tuple[float, float], far: tuple[float, float]) -> bool:
+    """Of two things, each given by its distance and its depth: the order is the same whichever is meant."""
+    return far[0] >= max(near[0] + DEPTH_MARGIN, near[0] * DEPTH_RATIO) and far[1] >= near[1] + DEPTH_MARGIN
 
 
 def direction(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
