@@ -18,7 +18,7 @@ class HotaCounts:
     true_boxes: int
     predicted_boxes: int
     sums: Floats
-    """Shape (5, thresholds). Over the true positives: their number, IoU, and association accuracy, recall, precision."""
+    """Shape (5, thresholds). Sums over the true positives of 1, IoU, and the AssA, AssRe and AssPr scores."""
 
     @classmethod
     def of(cls, matching: Matching) -> "HotaCounts":

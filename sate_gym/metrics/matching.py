@@ -55,8 +55,9 @@ class Detections:
     def in_frames(self, frames: Indices) -> Indices:
         """The boxes of each of these frames, one frame after another."""
         counts = self.per_frame[frames]
-        offsets = (self.frame_starts[frames] - counts.cumsum() + counts).repeat(counts)
-        return offsets + np.arange(len(offsets))
+        offsets: Indices = (self.frame_starts[frames] - counts.cumsum() + counts).repeat(counts)
+        offsets += np.arange(len(offsets))
+        return offsets
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,6 @@ class OfficialQuery:
     """One query's part in its dataset's figures."""
 
     counts: HotaCounts
-    chosen: tuple[int, ...]
-    """The positions of the predicted tracks that were chosen, repeats included."""
     temporal: list[float] | None
     """`TEMPORAL_FIGURES` from 0 to 1, or None if the query is left out of their means."""
 
@@ -34,12 +32,12 @@ def score_query(truth: Sequence[TrackLike], prediction: Sequence[TrackLike]) -> 
     matching = match(truth, prediction)
     chosen = _choose_tracks(matching)
     if not chosen:
-        return OfficialQuery(HotaCounts.of(matching), (), None)
+        return OfficialQuery(HotaCounts.of(matching), None)
     best = _best_ious(prediction[chosen[-1]].windows[:MAX_RANK], truth[-1].windows)
     pool = np.concatenate([prediction[track].windows[:MAX_RANK] for track in chosen])
     pool = pool[np.argsort(-pool[:, 2], kind="stable")]
     precision = average_precision(temporal_iou(pool, np.concatenate([track.windows for track in truth])))
-    return OfficialQuery(HotaCounts.of(matching), chosen, [best[0], *recalls(best), precision])
+    return OfficialQuery(HotaCounts.of(matching), [best[0], *recalls(best), precision])
 
 
 def dataset_figures(queries: Sequence[OfficialQuery]) -> dict[str, float]:

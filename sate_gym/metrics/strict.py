@@ -51,7 +51,7 @@ def _by_content(tracks: Sequence[TrackLike]) -> list[TrackLike]:
 
 
 def _pair_tracks(matching: Matching) -> list[tuple[int, int]]:
-    """True and predicted tracks, paired one to one to have the most frames matched at α = 0.5, and at least one each."""
+    """Pair true and predicted tracks one to one, for the most frames matched at α = 0.5. A pair needs at least one."""
     partners = matching.partners(0.5)
     matched = partners >= 0
     true_tracks, rows = np.unique(matching.true.tracks[matched], return_inverse=True)

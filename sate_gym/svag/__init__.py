@@ -1,1 +1,22 @@
 """SVAG: find every object that does an action in a video, track each one, and say when."""
+
+from sate_gym.svag.actions import ANSWER, LOOK, answer, look
+from sate_gym.svag.mot import read_mot
+from sate_gym.svag.reading import read_queries, read_submission
+from sate_gym.svag.records import Query, Track
+from sate_gym.svag.scoring import score_files
+from sate_gym.svag.submission import write_submission
+
+__all__ = [
+    "ANSWER",
+    "LOOK",
+    "Query",
+    "Track",
+    "answer",
+    "look",
+    "read_mot",
+    "read_queries",
+    "read_submission",
+    "score_files",
+    "write_submission",
+]

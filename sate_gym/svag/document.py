@@ -60,10 +60,11 @@ class _File(_Group, total=False):
     datasets: list[_Group]
 
 
-def read_content(path: Path) -> bytes:
-    """The text of a file, or of the JSON file that it holds if it is a zip, as UTF-8."""
+def read_content(path: Path) -> tuple[bytes, list[str]]:
+    """The text of a file as UTF-8. For a zip, that of the JSON file in it, and the names of all that it holds."""
     content = read_bytes(path, MAX_FILE_BYTES)
-    return as_utf8(_unzip(content, path) if content.startswith(b"PK") else content, path)
+    content, members = _unzip(content, path) if content.startswith(b"PK") else (content, [])
+    return as_utf8(content, path), members
 
 
 def parse(content: bytes, origin: object) -> Any:
@@ -71,7 +72,7 @@ def parse(content: bytes, origin: object) -> Any:
     return _parse_tidy(content) or _parse_any(content, origin)
 
 
-def _unzip(content: bytes, path: Path) -> bytes:
+def _unzip(content: bytes, path: Path) -> tuple[bytes, list[str]]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             names = {member: PurePosixPath(member.filename.replace("\\", "/")).name for member in archive.infolist()}
@@ -90,7 +91,7 @@ def _unzip(content: bytes, path: Path) -> bytes:
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise DataError(f"{path}: is not compressed with Deflate. Zip it again with the usual settings.")
             with archive.open(member) as file:
-                return file.read(member.file_size + 1)
+                return file.read(member.file_size + 1), archive.namelist()
     except DataError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
@@ -121,7 +122,7 @@ def _parse_tidy(content: bytes) -> Any:
 
 def _count_colons(content: bytes) -> int:
     text, step = np.frombuffer(content, np.uint8), 1 << 18
-    return sum(np.count_nonzero(text[start : start + step] == ord(":")) for start in range(0, len(text), step))
+    return sum(int(np.count_nonzero(text[start : start + step] == ord(":"))) for start in range(0, len(text), step))
 
 
 def _decode_spatial(text: bytes) -> Spatial:

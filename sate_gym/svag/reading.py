@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sate_gym.errors import DataError, SateGymWarning, quoted
 from sate_gym.metrics.official import DATASETS
-from sate_gym.svag.document import Spatial, parse, read_content
+from sate_gym.svag.document import MEMBER, Spatial, parse, read_content
 from sate_gym.svag.records import MAX_COORDINATE, MAX_VIDEO_LENGTH, Query, Track, box_fault
 
 _NO_BOXES = Spatial(0, np.empty(0, np.int64), np.empty((0, 4)))
@@ -48,7 +48,7 @@ class _Reader:
 
     def read(self) -> list[Query]:
         queries: dict[tuple[str, int], Query] = {}
-        for name, records in self._groups(parse(read_content(self.path), self.path)):
+        for name, records in self._groups(self._document()):
             for number, record in enumerate(records, 1):
                 query = self._query(record, name, number, len(queries))
                 if query and queries.setdefault((query.dataset, query.query_id), query) is not query:
@@ -60,6 +60,12 @@ class _Reader:
         for what, places in self.flaws.items():
             warn_about(self.path, what, places)
         return list(queries.values())
+
+    def _document(self) -> Any:
+        content, members = read_content(self.path)
+        if self.predicted and members not in ([], [MEMBER]):
+            self.flaws[f"the leaderboard wants only {MEMBER} in the zip, at its root, and this holds"] = members
+        return parse(content, self.path)
 
     def _groups(self, document: Any) -> list[tuple[str, list[Any]]]:
         groups = document.get("datasets", [document]) if isinstance(document, dict) else None

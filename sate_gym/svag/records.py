@@ -49,7 +49,7 @@ class Track(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     @property
     def frame_windows(self) -> NDArray[np.float64]:
         """The windows as first frame, last frame and score: 1-based and inclusive, as the environment speaks."""
-        return self.windows + np.array([1.0, 0.0, 0.0])
+        return np.add(self.windows, [1.0, 0.0, 0.0], dtype=np.float64)
 
     def box_at(self, frame: int) -> NDArray[np.float64] | None:
         """The box in a 1-based frame, if there is one."""
@@ -99,7 +99,8 @@ def box_fault(frames: NDArray[np.int64], boxes: NDArray[np.float64]) -> str:
     """What is wrong with the first box that cannot be scored, and the cure. Empty if all is well."""
     if not len(boxes) or (np.abs(boxes).max() <= MAX_COORDINATE and min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0):
         return ""
-    finite = (np.abs(boxes) <= MAX_COORDINATE).all(axis=1)
-    row = int(np.argmin(finite & (boxes[:, 2:] >= 0).all(axis=1)))
-    fault = "has a negative size" if finite[row] else "holds NaN or a number out of range"
+    row = int(np.argmin((np.abs(boxes) <= MAX_COORDINATE).all(axis=1) & (boxes[:, 2:] >= 0).all(axis=1)))
+    fault = (
+        "has a negative size" if np.all(np.abs(boxes[row]) <= MAX_COORDINATE) else "holds NaN or a number out of range"
+    )
     return f"the box {boxes[row].tolist()} in frame {frames[row]} {fault}. Give x, y, width and height, or no box."

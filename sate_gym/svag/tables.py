@@ -23,10 +23,10 @@ def report_text(report: dict[str, Any]) -> str:
     form = "{}" if protocol == "official" else "{:.3f}"
     rows = [["", "overall", *report["datasets"]]]
     rows += [[name, *(form.format(column[name]) if name in column else "–" for column in columns)] for name in names]
-    if free := report.get("box_free"):
+    free = report.get("box_free")
+    if free and free["overall"]["mIoU"] and not report["overall"]["HOTA"]:  # a method that gives only windows
         columns = [free["overall"], *free["datasets"].values()]
-        shown = ("mIoU", "R1@0.3", "R1@0.5", "mAP")
-        rows += [[f"box-free {name}", *(form.format(column[name]) for column in columns)] for name in shown]
+        rows += [[f"box-free {name}", *(form.format(column[name]) for column in columns)] for name in columns[0]]
     lines = [_TITLES[protocol], *_per_query(report.get("per_query", ())), *_aligned(rows, left=1)]
     if interval := report.get("intervals", {}).get("overall", {}).get("m-HIoU"):
         lines.append(f"m-HIoU, 95% interval over videos: {interval[0]:.2f} to {interval[1]:.2f}")

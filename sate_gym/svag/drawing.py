@@ -1,0 +1,107 @@
+"""Draw a turn for people: the frames with their boxes, and a timeline. Pictures all have one size, for video."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sate_gym.images import Pixels, Size, fitted_box
+from sate_gym.metrics.temporal import ranked
+from sate_gym.svag.actions import evenly_spaced
+from sate_gym.svag.records import Track
+from sate_gym.svag.turn import Turn
+
+WIDTH, HEIGHT = 1280, 896
+TRUE, ANSWERED = "#5fd68b", "#ff6ad5"
+_HEADER, _SHEET_HEIGHT, _MARGIN, _MAX_TILES = 72, 720, 20, 16
+_PAPER, _INK, _FAINT, _LINE, _SEEN = "#151a22", "#f0f3f7", "#9aa6b6", "#2a3340", "#6aa9ff"
+
+
+def draw_boxes(
+    image: Image.Image, video_size: Size, frame: int, tracks: Sequence[Track], colour: str, line: int
+) -> None:
+    """Outline the tracks' boxes on a frame that is letterboxed as `images.fit` does it."""
+    left, top, width, height = fitted_box(video_size, image.size)
+    scale, origin = np.array([width, height]) / video_size, np.array([left, top])
+    draw = ImageDraw.Draw(image)
+    for track in tracks:
+        if (box := track.box_at(frame)) is not None:
+            corners = (np.array([box[:2], box[:2] + box[2:]]) * scale + origin).clip(-9, max(image.size) + 9)
+            draw.rectangle(corners.round().ravel().tolist(), outline=colour, width=line)
+
+
+def draw_turn(turn: Turn, *, max_turns: int, generated: bool) -> Pixels:
+    """One picture. The truth is drawn only once the episode is over."""
+    picture = Image.new("RGB", (WIDTH, HEIGHT), _PAPER)
+    draw, query = ImageDraw.Draw(picture), turn.query
+    status = [query.video_name[:60], f"turn {turn.number} of {max_turns}", "frames {} to {}".format(*turn.span)]
+    if generated:
+        status.append("generated clip")
+    if turn.scores:
+        status += [f"{name} {100 * turn.scores[name]:.1f}" for name in ("m-HIoU", "HOTA", "mIoU")]
+    elif turn.answer is not None:
+        status.append("unscored")
+    draw.text((_MARGIN, 10), _shortened(query.text, 22), _INK, _font(22))
+    draw.text((_MARGIN, 44), _shortened("  |  ".join(status), 15), _FAINT, _font(15))
+    truth = () if turn.answer is None else query.tracks
+    _draw_sheet(picture, turn, truth)
+    _draw_timeline(draw, turn, truth)
+    return np.array(picture)
+
+
+def _draw_sheet(picture: Image.Image, turn: Turn, truth: Sequence[Track]) -> None:
+    places = np.unique(turn.frame_numbers, return_index=True)[1]
+    places = places[evenly_spaced(0, len(places) - 1, min(len(places), _MAX_TILES))]
+    left, top, width, height = fitted_box(turn.video_size, (turn.frames.shape[2], turn.frames.shape[1]))
+
+    def cell(columns: int) -> Size:
+        room = WIDTH // columns, _SHEET_HEIGHT // math.ceil(len(places) / columns)
+        return fitted_box(turn.video_size, room)[2:]
+
+    columns = max(range(1, len(places) + 1), key=cell)
+    size, rows = cell(columns), math.ceil(len(places) / columns)
+    corner = (WIDTH - columns * size[0]) // 2, _HEADER + (_SHEET_HEIGHT - rows * size[1]) // 2
+    for order, place in enumerate(places):
+        frame = int(turn.frame_numbers[place])
+        tile = Image.fromarray(turn.frames[place, top : top + height, left : left + width]).resize(size)
+        draw_boxes(tile, turn.video_size, frame, truth, TRUE, 4)
+        draw_boxes(tile, turn.video_size, frame, turn.answer or (), ANSWERED, 2)
+        draw = ImageDraw.Draw(tile)
+        draw.rectangle((0, 0, size[0] - 1, size[1] - 1), outline=_PAPER)
+        draw.rectangle((0, 0, _font(14).getlength(str(frame)) + 10, 20), _PAPER)
+        draw.text((5, 2), str(frame), _INK, _font(14))
+        picture.paste(tile, (corner[0] + order % columns * size[0], corner[1] + order // columns * size[1]))
+
+
+def _draw_timeline(draw: ImageDraw.ImageDraw, turn: Turn, truth: Sequence[Track]) -> None:
+    """Three lanes: the frames on show, the true windows, and each answered track's best window."""
+    left, right, length = 96, WIDTH - _MARGIN, turn.query.video_length
+    shown = np.column_stack([turn.frame_numbers - 1, turn.frame_numbers])
+    lanes = (
+        ("shown", _SEEN, [shown]),
+        ("true", TRUE, [track.windows for track in truth]),
+        ("answered", ANSWERED, [ranked(track.windows)[:1] for track in turn.answer or ()]),
+    )
+    for lane, (name, colour, rows) in enumerate(lanes):
+        top, pitch = _HEADER + _SHEET_HEIGHT + 8 + 26 * lane, 22 / max(1, len(rows))
+        draw.text((_MARGIN, top + 3), name, colour, _font(14))
+        draw.rectangle((left, top, right, top + 21), _LINE)
+        for row, windows in enumerate(rows):
+            for start, end in (left + (right - left) * (windows[:, :2] / length).clip(0, 1)).tolist():
+                draw.rectangle((start, top + row * pitch, end, top + row * pitch + max(0.0, pitch - 2)), colour)
+    draw.text((left, HEIGHT - 19), "1", _FAINT, _font(13))
+    draw.text((right, HEIGHT - 19), f"{length:,}", _FAINT, _font(13), anchor="ra")
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _shortened(text: str, size: int) -> str:
+    text = " ".join(text[:300].encode(errors="replace").decode().split())
+    while _font(size).getlength(text) > WIDTH - 2 * _MARGIN:
+        text = text[:-4] + "..."
+    return text

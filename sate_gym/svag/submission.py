@@ -1,0 +1,149 @@
+"""Write the leaderboard's zip, and check for whatever crashes its scorer and can be seen without ground truth."""
+
+import json
+import warnings
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from sate_gym.errors import DataError, SateGymWarning
+from sate_gym.files import replacing
+from sate_gym.metrics.official import DATASETS
+from sate_gym.svag.document import MAX_FILE_BYTES, MEMBER
+from sate_gym.svag.pairing import slug
+from sate_gym.svag.reading import RecordFault, warn_about, window_rows
+from sate_gym.svag.records import Query, Track, box_fault
+
+MAX_TRACK_ID = 99_999
+"""The leaderboard's scorer allocates an array as long as the largest id."""
+
+
+def write_submission(path: Path | str, answers: Iterable[Query]) -> None:
+    """Write every query with its predicted `tracks`: as the leaderboard's zip, or as JSON if `path` ends in .json.
+
+    Faults in the tracks are errors, and nothing is written. A set of queries that the leaderboard would not take is
+    written with a warning, since it can still be scored locally.
+    """
+    path, answers = Path(path), list(answers)
+    if problems := list(_problems(answers)):
+        raise DataError(f"{path}: was not written, as the leaderboard's scorer would crash on these:", problems)
+    bare = [
+        f"{query.label}, track {track.track_id}"
+        for query in answers
+        for track in query.tracks
+        if len(track.frames) and not len(track.windows)
+    ]
+    warn_about(path, "tracks without windows were given the frames of their boxes, as the leaderboard needs some", bare)
+    chunks = json_chunks(replace(query, tracks=leaderboard_form(query.tracks)) for query in answers)
+    with replacing(path) as scratch:
+        if path.suffix.lower() == ".json":
+            with scratch.open("wb") as file:
+                size = sum(map(file.write, chunks))
+        else:
+            member = zipfile.ZipInfo(MEMBER)  # its fixed date makes the same answers give the same bytes
+            member.compress_type, member.external_attr = zipfile.ZIP_DEFLATED, 0o644 << 16
+            with zipfile.ZipFile(scratch, "w") as archive, archive.open(member, "w", force_zip64=True) as stream:
+                size = sum(map(stream.write, chunks))
+    for doubt in _doubts(answers, size):
+        warnings.warn(f"{path}: was written, but {doubt}", SateGymWarning, stacklevel=2)
+
+
+def leaderboard_form(tracks: Sequence[Track]) -> tuple[Track, ...]:
+    """Tracks as they are submitted: with small ids, and at least one window each, best first."""
+    tracks = [track for track in tracks if len(track.frames) or len(track.windows)]
+    keep_ids = all(0 <= track.track_id <= MAX_TRACK_ID for track in tracks)
+    formed = []
+    for number, track in enumerate(tracks, 1):
+        windows = track.windows
+        if not len(windows):
+            windows = Track.from_frames(0, track.frames, track.boxes).windows
+            windows[:, 2] = (windows[:, 1] - windows[:, 0]) / len(track.frames)
+        windows = windows[np.argsort(-windows[:, 2], kind="stable")]
+        formed.append(replace(track, track_id=track.track_id if keep_ids else number, windows=windows))
+    return tuple(formed)
+
+
+def json_chunks(queries: Iterable[Query]) -> Iterator[bytes]:
+    """A submission's JSON, a query at a time, since the whole is mostly nulls and can be very large."""
+    datasets = defaultdict(list)
+    for query in queries:
+        datasets[query.dataset].append(query)
+    yield b'{"datasets":['
+    for place, name in enumerate(name for name in dict.fromkeys([*DATASETS, *datasets]) if name in datasets):
+        yield b'%s{"name":%s,"queries":[' % (b"," * bool(place), _encode(name))
+        for number, query in enumerate(datasets[name]):
+            record = {
+                "query_id": query.query_id,
+                "query": msgspec.Raw(_encode(query.text)),
+                "video_id": query.video_id,
+                "video_name": msgspec.Raw(_encode(query.video_name)),
+                "video_length": query.video_length,
+                "tracks": [_dense(track, query.video_length) for track in query.tracks],
+            }
+            yield b"," * bool(number) + msgspec.json.encode(record)
+        yield b"]}"
+    yield b"]}"
+
+
+def _encode(text: str) -> bytes:
+    """In ASCII, which reads the same whatever encoding the scorer opens the file with."""
+    return json.dumps(text).encode()
+
+
+def _dense(track: Track, video_length: int) -> dict[str, Any]:
+    spatial: list[Any] = [None] * video_length
+    for frame, box in zip(track.frames.tolist(), track.boxes.tolist(), strict=True):
+        spatial[frame - 1] = box
+    return {"track_id": track.track_id, "spatial": spatial, "temporal": track.windows.tolist()}
+
+
+def _problems(answers: Sequence[Query]) -> Iterator[str]:
+    if not answers:
+        yield "there are no queries. Give every query of the split, answered or not."
+    for label, count in Counter(query.label for query in answers).items():
+        if count > 1:
+            yield f"{label}: is given {count} times. Give each query once."
+    for query in answers:
+        if not (query.dataset and query.text and query.video_name and query.video_length):
+            yield f"{query.label}: lacks its dataset, text, video_name or video_length. Take them from the query list."
+            continue
+        ids = Counter(track.track_id for track in query.tracks)
+        for track in query.tracks:
+            if fault := _track_fault(track, query.video_length, ids[track.track_id]):
+                yield f"{query.label}, track {track.track_id}: {fault}"
+
+
+def _track_fault(track: Track, video_length: int, uses_of_id: int) -> str:
+    if uses_of_id > 1:
+        return "the track_id is repeated in this query. Give each track its own."
+    if len(track.frames) != len(track.boxes) or (np.diff(track.frames) <= 0).any():
+        return "needs one box for each of its frames, and the frames in rising order."
+    if len(outside := track.frames[(track.frames < 1) | (track.frames > video_length)]):
+        return f"has a box in frame {outside[0]:,}, but the video has the frames 1 to {video_length:,}. Remove it."
+    try:
+        window_rows(track.windows.tolist())
+    except RecordFault as fault:
+        return str(fault)
+    return box_fault(track.frames, track.boxes)
+
+
+def _doubts(answers: Sequence[Query], size: int) -> Iterator[str]:
+    names = list(dict.fromkeys(query.dataset for query in answers))
+    if set(names) != set(DATASETS):
+        yield f"the leaderboard takes exactly OVIS, MOT17 and MOT20, and this holds {', '.join(names)}."
+    if empty := [name for name in names if not any(query.has_boxes for query in answers if query.dataset == name)]:
+        yield (
+            f"the leaderboard's scorer will crash on it: there is no box in {', '.join(empty)}, and it needs a match "
+            "in every dataset. Answer queries there before you upload it."
+        )
+    texts = Counter((query.dataset, query.video_name, slug(query.text)) for query in answers)
+    if alike := [query.label for query in answers if texts[query.dataset, query.video_name, slug(query.text)] > 1]:
+        yield f"the leaderboard cannot tell apart queries with one video and text, such as {alike[0]}."
+    if size > MAX_FILE_BYTES:
+        yield f"its JSON takes {size / 2**30:.1f} GiB, which is more than `sate-gym score` reads. Keep fewer tracks."

@@ -1,0 +1,161 @@
+"""Frame-exact access to video files, through PyAV.
+
+Containers seek by time, and only roughly. So a file's packets are listed once, without decoding them, which gives each
+frame's timestamp and the keyframes. A frame is then decoded forward from the keyframe before it, and recognised by its
+timestamp. Where timestamps cannot be trusted, frames are counted from the start.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sate_gym.errors import DataError, require
+from sate_gym.images import Pixels, Size, fit, fitted_box
+
+SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".ogv", ".h264")
+# FFmpeg goes by content, not by name, and its playlist formats would open further files or addresses.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegvideo,mpegts,ogg,h264,hevc,flv,asf"}
+_CAN_SKIP = ("h264", "hevc", "mpeg2video")
+
+
+class VideoFile:
+    """What is known about a file without keeping it open. Threads may share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        digest, packets = hashlib.sha256(), []
+        with _explained(path), _open(path) as container:
+            stream = container.streams.video[0]
+            self.fps = float(stream.average_rate or stream.guessed_rate or 0)
+            reordered = stream.codec_context.has_b_frames
+            for packet in container.demux(stream):
+                if packet.size:
+                    digest.update(packet)
+                    packets.append((packet.pts, packet.is_keyframe, packet.is_discard))
+        self.fingerprint = digest.hexdigest()
+        stamps = [stamp for stamp, _, _ in packets]
+        keyframes = [stamp for stamp, is_keyframe, _ in packets if is_keyframe]
+        # Formats without display times, such as AVI, get made-up ones in the order of decoding.
+        trusted = None not in stamps and len(set(stamps)) == len(stamps) and bool(keyframes)
+        self.seekable = trusted and not (reordered and stamps == sorted(stamps)) and container.format.name != "avi"
+        self.keyframes = np.sort(keyframes if self.seekable else [])
+        shown = [stamp for stamp, _, hidden in packets if self.seekable and not hidden and stamp >= keyframes[0]]
+        self.stamps = np.sort(shown)
+        with _explained(path), _open(path) as container:
+            frames = container.decode(video=0)
+            if (first := next(frames, None)) is None:
+                raise DataError(f"{path}: holds no frame that can be decoded. Download it again.")
+            self.quarter_turns = round(first.rotation / 90) % 4
+            self.size = (first.height, first.width) if self.quarter_turns % 2 else (first.width, first.height)
+            self.seekable = self.seekable and first.pts == self.stamps[0]
+            self.length = len(self.stamps) if self.seekable else 1 + sum(1 for _ in frames)
+
+    def open(self) -> "VideoReader":
+        return VideoReader(self)
+
+
+class VideoReader:
+    """One decoder on a file. It opens at the first frame asked for, and goes on from where it is whenever it can."""
+
+    def __init__(self, file: VideoFile) -> None:
+        self.key: Hashable = file.fingerprint
+        self.size, self.fps = file.size, file.fps
+        self._file = file
+        self._container: Any = None
+        self._scaler: Any = None
+        self._frames: Iterator[Any] = iter(())
+        self._number, self._frame, self._wanted = 0, None, 0
+
+    def frame(self, number: int, size: Size) -> Pixels:
+        file = self._file
+        if not 1 <= number <= file.length:
+            raise IndexError(f"{file.path} has the frames 1 to {file.length}, not {number}.")
+        with _explained(file.path):
+            if number != self._number:
+                self._frame = self._find(number) if file.seekable else self._count_to(number)
+                self._number = number
+            if self._frame is None:
+                self.close()
+                raise DataError(f"{file.path}: frame {number} cannot be decoded. Download or encode the video again.")
+            width, height = fitted_box(self.size, size)[2:][:: -1 if file.quarter_turns % 2 else 1]
+            # The frame's own methods share a scaler whose threads outlive the call, and hang a forked process.
+            self._scaler = self._scaler or require("av.video.reformatter", "video").VideoReformatter()
+            pixels = self._scaler.reformat(self._frame, width, height, "rgb24", interpolation="LANCZOS").to_ndarray()
+        return fit(Image.fromarray(np.rot90(pixels, file.quarter_turns)), size)
+
+    def close(self) -> None:
+        if self._container is not None:
+            self._container.close()
+        self._container = self._scaler = self._frame = None
+        self._frames, self._number = iter(()), 0
+
+    def _rewind(self) -> None:
+        self.close()
+        self._container = _open(self._file.path)
+
+    def _count_to(self, number: int) -> Any:
+        if not 0 < self._number < number:
+            self._rewind()
+            self._frames = self._container.decode(video=0)
+        return next(itertools.islice(self._frames, number - self._number - 1, None), None)
+
+    def _find(self, number: int) -> Any:
+        stamps, keyframes = self._file.stamps, self._file.keyframes
+        self._wanted = int(stamps[number - 1])
+        nearest = int(keyframes.searchsorted(self._wanted, side="right")) - 1
+        ahead = 0 < self._number < number and keyframes[nearest] <= stamps[self._number]
+        if ahead and (frame := self._decode_forward()) is not None:
+            return frame
+        # A seek may land late, so try earlier keyframes, and in the end the start of the file.
+        for keyframe in (place for place in (nearest, nearest - 1, nearest - 4) if place > 0):
+            if self._container is None:
+                self._rewind()
+            self._container.seek(int(keyframes[keyframe]), stream=self._container.streams.video[0])
+            self._frames = self._decode_from_keyframe()
+            if (frame := self._decode_forward()) is not None:
+                return frame
+        self._rewind()
+        self._frames = self._decode_from_keyframe()
+        return self._decode_forward()
+
+    def _decode_forward(self) -> Any:
+        frame = next((frame for frame in self._frames if frame.pts is None or frame.pts >= self._wanted), None)
+        return frame if frame is not None and frame.pts == self._wanted else None
+
+    def _decode_from_keyframe(self) -> Iterator[Any]:
+        stream = self._container.streams.video[0]
+        codec, started = stream.codec_context, False
+        for packet in self._container.demux(stream):
+            if not started and packet.is_keyframe and (packet.pts is None or packet.pts > self._wanted):
+                return
+            if started := started or packet.is_keyframe:
+                if codec.name in _CAN_SKIP:  # an earlier frame matters only if others are predicted from it
+                    codec.skip_frame = "NONREF" if packet.pts is not None and packet.pts < self._wanted else "DEFAULT"
+                yield from packet.decode()
+
+
+def _open(path: Path) -> Any:
+    container = require("av", "video").open(str(path.absolute()), container_options=_OPTIONS, metadata_errors="replace")
+    if not container.streams.video:
+        container.close()
+        raise DataError(f"{path}: has no video stream. Check that it is the right file.")
+    if (codec := container.streams.video[0].codec_context) is None:
+        container.close()
+        raise DataError(f"{path}: has a codec that PyAV cannot decode. Encode it as H.264, or extract its frames.")
+    codec.thread_count = 1  # environments run side by side, often in forked processes
+    return container
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    av = require("av", "video")
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise DataError(f"{path}: cannot be decoded as video ({error.strerror}). Download it again.") from error
