@@ -5,7 +5,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,11 +22,13 @@ STORED, STORED_FORMAT = "sate_gym.json", 1
 STORABLE = (
     *("image_size", "max_turns", "num_frames", "prompt", "last_turn", "parser"),
     *("decoding", "max_tokens", "image_splitting", "model_image_size"),
+    *("mode", "box_format", "time_unit"),
 )
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 ConfigSource = str | os.PathLike[str]
 
 
@@ -48,6 +50,29 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     parser: Literal["careful", "official"] = "careful"
     reader: str | None = None
     reader_base_url: str | None = None
+
+    # SVAG: a chat model on its own. See docs/svag-agents.md.
+    mode: Literal["active", "boxes", "window", "instances", "given"] = "active"
+    box_format: Literal["auto", "xyxy-1000", "yxyx-1000", "xyxy-pixels", "xywh-pixels", "xyxy-resized"] = "auto"
+    time_unit: Literal["frames", "seconds"] = "frames"
+
+    # SVAG: candidate tracks.
+    tracks: str | None = None
+    detector: str = "facebook/detr-resnet-50"
+    detector_classes: list[str] | None = None
+    detector_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None = None
+    detector_threshold: Annotated[float, msgspec.Meta(ge=0.1, le=1)] | None = None
+    detect_every: Count = 1
+    tracker: Literal["bytetrack", "ocsort", "sort"] = "bytetrack"
+    track_cache: str | None = None
+
+    # SVAG: choosing among candidates.
+    max_calls: Count = 32
+    max_marks: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8
+    max_spans: Count = 4
+    zoom: bool = False
+    referring_threshold: Share = 0.5
+    temporal_nms: Share = 0.7
 
     # Any model.
     temperature: Amount | None = 0.0
@@ -141,6 +166,17 @@ def parse_value(text: str) -> Any:
         return text
 
 
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The settings that `--set NAME=VALUE` gives, not yet checked."""
+    settings = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingError(f"--set takes NAME=VALUE, as in --set max_tokens=512, not {quoted(assignment)}.")
+        settings[name] = parse_value(value)
+    return settings
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses aliases, which can blow a small file up, and repeated keys, of which one would silently win."""
 
@@ -168,15 +204,18 @@ def _read(source: ConfigSource) -> dict[str, Any]:
         raise SettingError(
             f"{quoted(str(source))} is neither a file nor a preset. The presets: {', '.join(preset_names())}."
         )
+    return _from_file(path, read_settings(path))
+
+
+def read_settings(path: Path) -> Any:
+    """What a YAML, JSON or TOML file of settings holds, not yet checked."""
     if path.suffix.lower() == ".json":
-        content = read_json(path, MAX_CONFIG_BYTES)
-    else:
-        text = read_text(path, MAX_CONFIG_BYTES)
-        try:
-            content = tomllib.loads(text) if path.suffix.lower() == ".toml" else _parse_yaml(text)
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise DataError(f"{path}: cannot be parsed. Correct it: {error}") from error
-    return _from_file(path, content)
+        return read_json(path, MAX_CONFIG_BYTES)
+    text = read_text(path, MAX_CONFIG_BYTES)
+    try:
+        return tomllib.loads(text) if path.suffix.lower() == ".toml" else _parse_yaml(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise DataError(f"{path}: cannot be parsed. Correct it: {error}") from error
 
 
 def _from_file(path: Path, content: Any) -> dict[str, Any]:
@@ -234,8 +273,10 @@ def _spelled_out(name: str, value: Any) -> Any:
         if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", value)):
             raise ValueError("write it as WIDTHxHEIGHT, such as 640x360")
         return match.groups()
-    if name == "tasks":
+    if name in ("tasks", "detector_classes"):
         return value.split(",")
+    if name in ("mode", "box_format", "time_unit", "tracker"):
+        return value.strip().lower().replace("_", "-")
     if name in ("parser", "decoding", "image_splitting", "dtype", "image_format", "image_detail"):
         word = value.strip().lower()
         return {"on": True, "true": True, "off": False, "false": False}.get(word, word)

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -11,10 +11,14 @@ import numpy as np
 
 from sate_gym.errors import SateGymError
 from sate_gym.runs.records import Access, Decision, Usage
+from sate_gym.svag.source import Video
 
 
 class EpisodeFailure(SateGymError):
     """This episode cannot go on now, through no fault of the model. It is not scored, and stays to be done."""
+
+    usage = Usage()
+    """What a turn of many calls had already paid for when it failed."""
 
 
 class ServiceUnavailable(EpisodeFailure):
@@ -36,6 +40,8 @@ class Episode:
     """For caches that should end with the episode. It is empty again in an episode that was resumed."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Set when the run is stopping. Wait on it rather than sleeping."""
+    open_video: Callable[[], Video] | None = None
+    """Opens an SVAG episode's video, for policies with `whole-video` or `labels` access. The caller closes it."""
 
     @property
     def observation(self) -> dict[str, Any]:
@@ -88,3 +94,9 @@ class Policy(ABC):
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
         """Roughly the least and the most tokens that an episode which starts like this one will use."""
         return Usage(), Usage()
+
+
+def check_not_stopped(stop: threading.Event) -> None:
+    """Leave the episode to be done if the run is stopping. Call it between the steps of a long turn."""
+    if stop.is_set():
+        raise EpisodeFailure("The run is stopping.")

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from sate_agents.policy import Episode
 from sate_gym.errors import SettingError
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.runs.records import Access, Decision, EpisodeRecord
+from sate_gym.svag.source import QuerySource
 
 
 class Rollout:
@@ -27,6 +29,10 @@ class Rollout:
         observation, info = self._env.reset(seed=seed, options={"index": index})
         labels = benchmark.labels(index) if access == "labels" else None
         self.episode = Episode([observation], [info], benchmark.settings["max_turns"], [], seed, labels, stop=stop)
+        source = getattr(self._env.unwrapped, "source", None)
+        if access != "observations" and isinstance(source, QuerySource):
+            unlabelled = msgspec.structs.replace(source.query(index), tracks=())
+            self.episode.open_video = partial(source.open_video, unlabelled)
 
     def replay(self, turns: Iterable[Decision]) -> None:
         """Take logged turns again, without asking the policy."""

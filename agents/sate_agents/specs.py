@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, cast, get_args
 
+from msgspec.structs import replace
+
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config, Configs, load_config, over_stored
 from sate_agents.policy import Episode, Policy
@@ -29,6 +31,7 @@ _BASELINES = {
     },
 }
 _HOSTED = ("openai", "gemini", "vllm")
+SVAG_MAX_TOKENS = 4096
 
 PolicyLike = str | Policy | ChatModel | Callable[[Episode], Any]
 
@@ -38,21 +41,27 @@ def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config 
     config = config or config_for(policy, None, {})
     family = canonical_id(env).split("-")[0]
     made: Any = policy
+    kind, _, name = spec_of(policy).partition(":")
     if isinstance(policy, str):
-        kind, _, name = policy.strip().partition(":")
         if baseline := _BASELINES[family].get(policy.strip().lower().replace("_", "-")):
             made = pkgutil.resolve_name(baseline)()
-        elif kind.lower() == "py":
+        elif kind == "track" and family == "SVAG":
+            made = _make_track_policy(name, config)
+        elif kind == "py":
             made = _load_factory(name)()
-        elif kind.lower() in ("hf", *_HOSTED) and name:
-            _check_chat_is_played(family)
-            made = make_model(policy, config)
+        elif kind in ("hf", *_HOSTED) and name:
+            made = make_model(policy, config if family == "SATE" else _with_room(config, kind))
         else:
             known = [*_BASELINES[family], *(f"{kind}:MODEL" for kind in ("hf", *_HOSTED)), "py:module:factory"]
+            known += ["track:SPEC", "track:all"] if family == "SVAG" else []
             raise SettingError(f"There is no policy {quoted(policy)} for {env}. Choose from: {', '.join(known)}.")
-    if isinstance(made, ChatModel):
-        _check_chat_is_played(family)
+    if isinstance(made, ChatModel) and family == "SATE":
         made = ChatPolicy(made, config, _make_reader(config))
+    elif isinstance(made, ChatModel):
+        from sate_agents.svag.chat_policy import GroundingPolicy
+
+        _check_reply_rule(config)
+        made = GroundingPolicy(made, config, spec_of(policy))
     if not isinstance(made, Policy):
         made = _FunctionPolicy(made)
     if made.access not in get_args(Access):
@@ -109,9 +118,37 @@ def spec_of(policy: PolicyLike) -> str:
     return f"py:{named.__module__}:{named.__qualname__}"
 
 
-def _check_chat_is_played(family: str) -> None:
-    if family != "SATE":
-        raise SettingError(f"Chat models play only the SATE environments. For {family}, use random, oracle or py:.")
+def _make_track_policy(spec: str, config: Config) -> Policy:
+    from sate_agents.svag.track_policy import AllTracksPolicy, TrackPolicy
+
+    kind, _, name = spec_of(spec).partition(":")
+    if kind == "all" and not name:
+        return AllTracksPolicy(config)
+    _check_reply_rule(config)
+    model = None
+    if kind == "py":
+        model = _load_factory(name)()
+    elif kind in ("hf", *_HOSTED):
+        model = make_model(spec, _with_room(config, kind))
+    if not isinstance(model, ChatModel):
+        raise SettingError(
+            f"track: is followed by all or by a chat model, not by {quoted(spec)}. "
+            "Write track:all, track:hf:MODEL, track:openai:MODEL and so on, or track:py:module:factory for a ChatModel."
+        )
+    return TrackPolicy(model, config, spec)
+
+
+def _with_room(config: Config, kind: str) -> Config:
+    """A local model's usual limit is meant for one letter, and tracks take far more."""
+    return replace(config, max_tokens=config.max_tokens or SVAG_MAX_TOKENS) if kind == "hf" else config
+
+
+def _check_reply_rule(config: Config) -> None:
+    if config.reader is not None or config.parser != "careful":
+        raise SettingError(
+            "reader and parser=official (which --config benchmark sets) are for SATE's letters. Leave them out; "
+            "the SVAG paper's set-ups are the svag-* presets."
+        )
 
 
 def _make_reader(config: Config) -> ChatModel | None:

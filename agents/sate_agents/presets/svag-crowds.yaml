@@ -1,0 +1,5 @@
+# SVAG with track: on MOT17 and MOT20, where people are many and small.
+image_size: 896x504
+zoom: true
+max_calls: 64
+detect_every: 2

@@ -1,0 +1,115 @@
+"""Find objects in frames with a transformers detector, of fixed classes or open vocabulary."""
+
+import difflib
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from sate_agents.config import Config
+from sate_agents.models.checkpoint import _revision as revision_of
+from sate_agents.models.checkpoint import _without_progress_bars as without_progress_bars
+from sate_agents.models.checkpoint import choose_device
+from sate_agents.svag.store import Table
+from sate_gym.errors import SateGymError, SettingError, quoted, require
+from sate_gym.images import Pixels
+
+LEAST_SCORE = 0.1
+"""Doubtful detections are kept, since they carry a track through an occlusion."""
+
+ACTORS = (
+    *("person", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "poultry"),
+    *("giant panda", "lizard", "parrot", "monkey", "rabbit", "tiger", "fish", "turtle"),
+    *("bicycle", "motorcycle", "airplane", "boat", "car", "bus", "truck", "train"),
+)
+"""The default classes: the people, animals and vehicles of COCO and OVIS. A bench does no action."""
+
+_SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane"}
+
+
+class Detector:
+    """Its weights are loaded at first use, so a run that finds its tracks cached never loads them."""
+
+    def __init__(self, config: Config) -> None:
+        self._name, self._config = os.path.expanduser(config.detector), config  # noqa: PTH111 (may be a Hub name)
+        self._lock = threading.Lock()
+        with self._explained():
+            self._architecture = transformers.AutoConfig.from_pretrained(self._name)
+            revision = revision_of(self._name)
+        kind = type(self._architecture)
+        self.open_vocabulary = kind in transformers.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
+        if not self.open_vocabulary and kind not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+            raise SettingError(f"{config.detector} is a {kind.model_type} model, which does not detect objects.")
+        if self.open_vocabulary and config.detector_size is not None:
+            raise SettingError("An open-vocabulary detector works at its own size. Leave detector_size out.")
+        asked = [name.strip().lower() for name in config.detector_classes or () if name.strip()]
+        self._phrases = (asked or list(ACTORS)) if self.open_vocabulary else None
+        if self._phrases == ["all"]:
+            raise SettingError("An open-vocabulary detector needs names, as in --set detector_classes=person,dog.")
+        self.classes = None if self.open_vocabulary else self._class_numbers(asked)
+        """The classes to keep, of those that `detect` gives. None for all."""
+        self.identity = {"revision": revision, "size": config.detector_size, "phrases": self._phrases}
+        """All that decides what `detect` gives."""
+
+    def detect(self, frame: Pixels) -> Table:
+        """Rows of left, top, right, bottom, score and class, in the frame's pixels."""
+        image, size = Image.fromarray(frame), self._config.detector_size
+        wanted = {"threshold": LEAST_SCORE, "target_sizes": [frame.shape[:2]]}
+        with self._lock, torch.inference_mode():
+            processor, model = self._loaded
+            if self._phrases:
+                inputs = processor(images=[image], text=[self._phrases], return_tensors="pt").to(model.device)
+                (found,) = processor.post_process_grounded_object_detection(
+                    model(**inputs), text_labels=[self._phrases], **wanted
+                )
+                found = {"boxes": found["boxes"], "scores": found["scores"], "labels": found["scores"] * 0}
+            else:
+                longest = size and -(-size * max(image.size) // min(image.size))
+                resizing = {"size": {"shortest_edge": size, "longest_edge": longest}} if size else {}
+                inputs = processor(images=[image], return_tensors="pt", **resizing).to(model.device)
+                (found,) = processor.post_process_object_detection(model(**inputs), **wanted)
+        return np.column_stack([found[name].cpu().double().numpy() for name in ("boxes", "scores", "labels")])
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        if getattr(getattr(self._architecture, "backbone_config", None), "model_type", "") == "timm_backbone":
+            require("timm", "track")
+        loader: Any = transformers.AutoModelForObjectDetection
+        if self.open_vocabulary:
+            loader = transformers.AutoModelForZeroShotObjectDetection
+        device = choose_device(self._config.device)
+        with self._explained(), without_progress_bars():
+            model = loader.from_pretrained(self._name, dtype="float32").to("cuda" if device == "auto" else device)
+            return transformers.AutoProcessor.from_pretrained(self._name), model.eval()
+
+    def _class_numbers(self, asked: list[str]) -> list[int] | None:
+        if asked == ["all"]:
+            return None
+        labels = {int(number): name.lower() for number, name in self._architecture.id2label.items()}
+        known = {*labels.values(), *(_SPELLINGS.get(name, name) for name in labels.values())}
+        for name in (name for name in asked if name not in known):
+            close = difflib.get_close_matches(name, sorted(known), 3, 0)
+            raise SettingError(
+                f"{self._config.detector} has no class {quoted(name)}. Choose one that it has, such as "
+                f"{', '.join(close)}, or an open-vocabulary detector."
+            )
+        wanted = set(asked or ACTORS)
+        return sorted(number for number, name in labels.items() if {name, _SPELLINGS.get(name)} & wanted) or None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the Hub, safetensors and transformers each raise their own kinds
+            reason = " ".join(str(error).split())[:500]
+            raise SateGymError(
+                f"The detector {self._config.detector} cannot be loaded. Check its name or folder. "
+                f"The reason given: {reason}"
+            ) from error

@@ -1,0 +1,96 @@
+"""The cache on disk for detections and tracks, which hundreds of queries share."""
+
+import hashlib
+import os
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from sate_agents.policy import check_not_stopped
+from sate_gym.errors import SateGymError
+from sate_gym.files import replacing
+from sate_gym.svag.source import Video
+
+FORMAT = 1
+"""It goes up whenever the layout of an entry changes, or the way in which one is computed."""
+
+Table = NDArray[np.float64]
+_THUMBNAIL = (160, 120)
+
+
+def cache_folder(setting: str | None) -> Path:
+    """The `track_cache` setting, or else sate-gym's folder in the user's cache."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sate-gym", "tracks")
+    return Path(setting or default).expanduser() / f"v{FORMAT}"
+
+
+def digest_of(key: Mapping[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(key, order="sorted")).hexdigest()[:40]
+
+
+def video_digest(video: Video, length: int, stop: threading.Event) -> str:
+    """Of what every frame shows, so that a moved video keeps its tracks and a changed one loses them."""
+    digest = hashlib.sha256(repr((tuple(map(int, video.size)), length, float(video.fps))).encode())
+    for number in range(1, length + 1):
+        check_not_stopped(stop)
+        digest.update(video.frame(number, _THUMBNAIL).tobytes())
+    return digest.hexdigest()
+
+
+class TableStore:
+    """Tables of numbers by key. Threads and processes that want the same one wait for whichever computes it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def get(self, kind: str, key: Mapping[str, Any], compute: Callable[[], Table], stop: threading.Event) -> Table:
+        """The table for `key`. An entry that is missing or damaged is computed, and written whole or not at all."""
+        path = self.folder / kind / f"{digest_of(key)}.npz"
+        if (table := _load(path)) is not None:
+            return table
+        with _locked(path.with_suffix(".lock"), stop):
+            if (table := _load(path)) is None:
+                table = compute()
+                with replacing(path) as scratch, scratch.open("wb") as file:
+                    np.savez_compressed(file, format=FORMAT, table=table)
+        return table
+
+
+def _load(path: Path) -> Table | None:
+    """The archive's checksum finds damage."""
+    with (
+        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error),
+        path.open("rb") as file,
+        np.load(file) as entry,
+    ):
+        if entry["format"] == FORMAT:
+            return np.asarray(entry["table"], np.float64)
+    return None
+
+
+@contextmanager
+def _locked(path: Path, stop: threading.Event) -> Iterator[None]:
+    lock = FileLock(path)
+    while not lock.is_locked:
+        check_not_stopped(stop)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(Timeout):
+                lock.acquire(timeout=0.2)
+        except OSError as error:
+            raise SateGymError(
+                f"{path.parent}: cannot be written ({error.strerror}). Choose another place with --set track_cache=DIR."
+            ) from error
+    try:
+        yield
+    finally:
+        lock.release()
