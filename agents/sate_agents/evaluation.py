@@ -114,7 +114,7 @@ def evaluate(
     Episodes that fail through no fault of the model are not scored: check `Result.complete`. If an exception stops
     the run, Ctrl-C included, the results so far are written first.
     """
-    job = _Job(policy, env, data, limit, seed, config_for(policy, config, settings))
+    job = Job(policy, env, data, limit, seed, config_for(policy, config, settings))
     folder = job.default_folder() if out is None else Path(out).expanduser()
     rank = launched_rank()
     console = Console(stderr=True, quiet=not progress)
@@ -125,7 +125,7 @@ def evaluate(
     writer = RunWriter(folder, job.manifest, job.benchmark, job.plan, rank)
     budget = Budget()
     if job.config.budget is not None:
-        budget = Budget((job.config.budget - (writer.before.cost or 0.0)) / rank.count)
+        budget = Budget((job.config.budget - (writer.before.cost or 0.0)) / rank.count, writer.before.dearest_turn)
     loop = Loop(job.benchmark, job.policy, writer, budget, notify)
     try:
         done = len(writer.share) - len(loop.todo)
@@ -167,11 +167,11 @@ def estimate(
     **settings: Any,
 ) -> Estimate:
     """Check the data and settings, and say what `evaluate` would use. No model is called, and nothing is written."""
-    job = _Job(policy, env, data, limit, 0, config_for(policy, config, settings))
+    job = Job(policy, env, data, limit, 0, config_for(policy, config, settings))
     return job.estimate(job.plan)
 
 
-class _Job:
+class Job:
     """Checked data, a policy, and the episodes to play."""
 
     def __init__(self, policy: PolicyLike, env: str, data: Any, limit: int | None, seed: int, config: Config) -> None:

@@ -10,7 +10,7 @@ from sate_agents.budget import Budget
 from sate_agents.policy import EpisodeFailure, Policy, ServiceUnavailable
 from sate_agents.rollout import Rollout
 from sate_gym.runs.benchmark import Benchmark
-from sate_gym.runs.records import Decision, PendingTurn
+from sate_gym.runs.records import Decision, PendingTurn, Usage
 from sate_gym.runs.writer import RunWriter
 
 OUTAGE_LIMIT = 5
@@ -73,6 +73,9 @@ class Loop:
         try:
             decision = self._save(rollout, self._policy.act(rollout.episode))
             cost = self._manifest.cost(decision.usage, decision.reader_usage) or 0.0
+        except EpisodeFailure as failure:
+            cost = self._manifest.cost(failure.usage, Usage()) or 0.0
+            raise
         finally:
             self._budget.settle(cost)
 

@@ -11,16 +11,22 @@ import typer
 import sate_gym
 from sate_gym.cli.evaluate import evaluate
 from sate_gym.cli.generate import generate
+from sate_gym.cli.leaderboard import leaderboard
+from sate_gym.cli.play import play
+from sate_gym.cli.report import report
 from sate_gym.cli.score import score
 from sate_gym.cli.submit import submit
-from sate_gym.errors import SateGymError, SateGymWarning, printable
+from sate_gym.terminal import plain_errors
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 data = typer.Typer(no_args_is_help=True, help="Make data sets.")
 app.command("eval")(evaluate)
 app.command()(score)
+app.command()(report)
+app.command()(leaderboard)
 app.command()(submit)
+app.command()(play)
 data.command()(generate)
 app.add_typer(data, name="data")
 
@@ -39,26 +45,5 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Errors that the user can put right are printed without a traceback."""
-    show_other = warnings.showwarning
-
-    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
-        if issubclass(category, SateGymWarning):
-            print(printable(f"Warning: {message}"), file=sys.stderr)
-        else:
-            show_other(message, category, *rest, **named)
-
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    # Job schedulers and torchrun stop a process with SIGTERM, which should save as much as Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = show
-            app(arguments, prog_name="sate-gym")
-    except SateGymError as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
-        raise SystemExit(1) from None
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with plain_errors():
+        app(arguments, prog_name="sate-gym")

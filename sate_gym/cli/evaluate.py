@@ -16,7 +16,7 @@ def evaluate(
         Option(
             metavar="SPEC",
             help="random, oracle, sweep, never-move, hf:MODEL, openai:MODEL, gemini:MODEL, vllm:MODEL or "
-            "py:module:factory.",
+            "py:module:factory; for SVAG also track:SPEC and track:all.",
         ),
     ],
     env: Annotated[str, Option(metavar="ID", help="SATE-Active-v0, SATE-Passive-v0 or SVAG-Grounding-v0.")] = (

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
+_AT_ONCE = 50
 Interval = tuple[float, float]
 
 
@@ -24,7 +25,8 @@ def resampled_means(values: ArrayLike, clusters: NDArray[np.intp], groups: NDArr
     np.add.at(totals, (clusters, groups), np.column_stack([table, np.ones(len(table))]))
     rng = np.random.default_rng(0)
     flat = totals.reshape(count, -1)
-    sums = np.array([np.bincount(rng.integers(count, size=count), minlength=count) @ flat for _ in range(RESAMPLES)])
+    chances = np.full(count, 1 / count)
+    sums = np.array([rng.multinomial(count, chances, _AT_ONCE) @ flat for _ in range(RESAMPLES // _AT_ONCE)])
     return ResampledMeans(sums.reshape(RESAMPLES, *totals.shape[1:]), (totals[..., -1] > 0).sum(axis=0), count)
 
 

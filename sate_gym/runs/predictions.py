@@ -45,6 +45,8 @@ class Predictions(NamedTuple):
     """By index. The file names no scenes, so each question stands as its own."""
     unfinished: int
     note: str
+    answers: dict[int, str]
+    """The right letter of each finished episode, by index."""
 
 
 def as_text_cell(value: Any) -> Any:
@@ -111,7 +113,8 @@ def read_predictions(path: Path) -> Predictions:
             SateGymWarning,
             stacklevel=2,
         )
-    return Predictions(setting, outcomes, len(episodes) - len(outcomes), "; ".join(sorted(notes - {""})))
+    note, answers = "; ".join(sorted(notes - {""})), {index: episodes[index][-1].answer for index in outcomes}
+    return Predictions(setting, outcomes, len(episodes) - len(outcomes), note, answers)
 
 
 def _table(path: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:

@@ -45,6 +45,7 @@ class Run:
         self.folder = Path(folder)
         self.manifest = read_manifest(self.folder)
         self.usage = self.reader_usage = Usage()
+        self.dearest_turn = 0.0
         self.statuses: Counter[str] = Counter()
         self._places: dict[int, tuple[Path, int]] = {}
         for path in log_files(self.folder, EPISODES):
@@ -110,6 +111,7 @@ class Run:
         for turn in turns:
             self.usage += turn.usage
             self.reader_usage += turn.reader_usage
+            self.dearest_turn = max(self.dearest_turn, self.manifest.cost(turn.usage, turn.reader_usage) or 0.0)
 
     def _read_pending(self) -> dict[int, list[Decision]]:
         found: dict[int, dict[int, Decision]] = {}

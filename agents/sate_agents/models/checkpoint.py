@@ -35,13 +35,13 @@ class Checkpoint:
                 raise SettingError(f"hf:{name} is a {self.config.model_type} model, which does not chat about images.")
             own = self._adapter and any(Path(self._adapter).parent.glob("*processor_config.json"))
             self.processor: Any = transformers.AutoProcessor.from_pretrained(self.name if own else self._base)
-            self.revision = "+".join(_revision(part) for part in dict.fromkeys((self._base, self.name)))
+            self.revision = "+".join(revision_of(part) for part in dict.fromkeys((self._base, self.name)))
         if not getattr(self.processor, "chat_template", None):
             raise SettingError(f"hf:{name} has no chat template. Use its instruction-tuned version.")
 
     def load(self, device: str, dtype: str) -> Any:
         """The model, ready to run. An adapter is left unmerged: merging in 16 bits would round small updates away."""
-        with self._explained(), _without_progress_bars():
+        with self._explained(), without_progress_bars():
             model = transformers.AutoModelForImageTextToText.from_pretrained(self._base, dtype=dtype, device_map=device)
             if self._adapter:
                 model = require("peft", "hf").PeftModel.from_pretrained(model, self.name).get_base_model()
@@ -85,7 +85,7 @@ def choose_device(wanted: str) -> str:
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
+def without_progress_bars() -> Iterator[None]:
     """The bar for loading weights would tear through ours. Downloads keep theirs."""
     previous = transformers.logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
     try:
@@ -94,7 +94,7 @@ def _without_progress_bars() -> Iterator[None]:
         transformers.logging.set_tqdm_hook(previous)
 
 
-def _revision(name: str) -> str:
+def revision_of(name: str) -> str:
     """Tells one set of weights from another, so that a checkpoint saved over a run's own is not mixed into it."""
     if not Path(name).is_dir():
         return Path(

@@ -32,13 +32,16 @@ _LEAD_INS = re.compile(
     """,
     re.I | re.X,
 )
-_CONCLUSIONS = re.compile(r"\b(?:so|thus|therefore|hence|it(?:\sis|'s|\smust\sbe))\b,?|[:→]|=>|->", re.I)
+_CONCLUSIONS = re.compile(
+    r"\b(?:so|thus|therefore|hence|but|I\s(?:think|believe|guess)|it(?:\sis|'s|\smust\sbe))\b,?|[:→]|=>|->", re.I
+)
 _VERDICTS = re.compile(
     r"\b([A-EXY])\)?\s(?:is|seems|looks)\s(?:(?:the|my)\s)?(?:correct|right(?!\s(?:of|next|behind|in)\b)|best|(?:final\s)?answer)\b"
 )
 _DOUBTS = re.compile(
     r"(?:\b(?:not|never|cannot|if|whether|unless|could|might|may|either|wrong|incorrect|than)|n't)\b[^.,;:!?\n]*$", re.I
 )
+_CONDITION = re.compile(r"\bif\b[^.;:!?\n]*(?:\bwould|'d)\s$", re.I)
 _HEDGE = re.compile(
     r"""[\s)\]"',]*(?:or|and|/|&|,)\s*(?:(?:maybe|perhaps|possibly|option)\s)*[(\["']?"""
     r"(?:[B-EXY]\b|A\b(?!\s[a-z])|[a-exy]\b(?!\s[a-z]))(?!\)?\s(?:is|are|was|would|does|seems)\b)"
@@ -87,6 +90,12 @@ def reasoning_in(reply: str) -> str:
     return reply[opened.end() if opened else 0 : ended.start() if ended else None].strip() if opened or ended else ""
 
 
+def without_reasoning(reply: str) -> str:
+    """What follows a reply's last thought. Nothing, if a thought is opened and never closed."""
+    text = _THOUGHT_ENDS.split(reply)[-1]
+    return "" if _THOUGHT_OPENS.search(text) else text
+
+
 def _official(reply: str, letters: str) -> str | None:
     """The benchmark's rule, with its habit of reading the article "a" as an answer."""
     if "</think>" in reply:
@@ -116,9 +125,7 @@ class _Careful:
                 self._texts[words] = _AMBIGUOUS if words in self._texts else letter
 
     def read(self, reply: str, cut_off: bool) -> str | None:
-        text = _THOUGHT_ENDS.split(unicodedata.normalize("NFKC", reply))[-1]
-        if _THOUGHT_OPENS.search(text):
-            return None
+        text = without_reasoning(unicodedata.normalize("NFKC", reply))
         if boxes := list(_BOXES.finditer(text)):
             content, *closed = _BOX_END.split(text[boxes[-1].end() :], maxsplit=1)
             if not closed:
@@ -171,8 +178,8 @@ class _Careful:
         if option is not None and (match is None or re.match(r"\w\s\w", text)):
             return option
         if match is None:
-            move = _MOVE_FIRST.match(text)
-            return _direction(move, text) if move else self._whole(re.split(r"[.,\n\"]", text)[0])
+            move = _MOVE_FIRST.match(text) or re.match(r'(left|right)(?=[.\n"]|$)', text, re.I)
+            return _direction(move, text) if move else None
         letter, rest = match[1].upper(), text[1:]
         follows = re.match(r"[ \t]+([a-z].*)", rest)
         if _REJECTED.match(rest) or (letter == "A" and follows and not _NOT_NOUNS.match(follows[1])):
@@ -213,6 +220,8 @@ class _Careful:
                     return alone
         if closing := re.search(r"[.!?]\s+\(?([A-EXY])[).]*$", ending):
             return closing[1]
+        if (aside := re.search(r"\(([A-EXY])\)\.?$", ending)) and not _doubted(ending, aside.start()):
+            return aside[1] if len(re.findall(r"\([A-EXY]\)", text)) == 1 else None
         moves = {_direction(move, text) for move in _MOVE_INTENDED.finditer(text) if not _doubted(text, move.start(1))}
         return moves.pop() if len(moves) == 1 else None
 
@@ -224,7 +233,8 @@ def _skip_opening(text: str) -> int:
 
 def _doubted(text: str, position: int) -> bool:
     """Whether the clause leading up to `position` denies or merely supposes what follows."""
-    return _DOUBTS.search(text[max(0, position - 60) : position]) is not None
+    before = text[max(0, position - 100) : position]
+    return _DOUBTS.search(before[-60:]) is not None or _CONDITION.search(before) is not None
 
 
 def _direction(move: re.Match[str], text: str) -> str:

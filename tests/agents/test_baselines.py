@@ -1,0 +1,46 @@
+import pytest
+
+from sate_agents import evaluate
+from sate_gym import SateGymError
+
+
+@pytest.fixture(scope="module")
+def metrics(tmp_path_factory):
+    def run(policy):
+        out = tmp_path_factory.mktemp("run")
+        return evaluate(
+            policy, data="generated:normal/test", out=out, limit=30, image_size="32x18", progress=False
+        ).metrics
+
+    return {policy: run(policy) for policy in ("oracle", "sweep", "never-move", "random")}
+
+
+def test_the_oracle_is_always_right_and_wastes_nothing(metrics):
+    figures = [metrics["oracle"][key] for key in ("accuracy", "early_stop_rate", "avg_wasted_views", "avg_regret")]
+    assert figures == [1, 0, 0, 0]
+
+
+def test_the_sweep_is_always_right_by_a_longer_way(metrics):
+    assert (metrics["sweep"]["accuracy"], metrics["sweep"]["early_stop_rate"]) == (1, 0)
+    assert metrics["sweep"]["avg_wasted_views"] == pytest.approx(
+        metrics["sweep"]["avg_steps"] - metrics["oracle"]["avg_steps"]
+    )
+    assert metrics["sweep"]["avg_regret"] > 0
+
+
+def test_never_moving_stops_early_exactly_when_the_oracle_moves(metrics):
+    assert metrics["never-move"]["avg_steps"] == 1
+    assert metrics["never-move"]["early_stop_rate"] == metrics["oracle"]["active_rate_sample_mean"]
+    assert 1 - metrics["never-move"]["early_stop_rate"] < metrics["never-move"]["accuracy"] < 0.9
+
+
+def test_runs_declare_their_access_and_that_scenes_are_generated(metrics):
+    assert [figures["access"] for figures in metrics.values()] == ["labels"] * 3 + ["observations"]
+    assert all(figures["generated"] for figures in metrics.values())
+
+
+def test_without_known_evidence_the_oracle_answers_at_once_and_the_others_refuse(rings, tmp_path):
+    result = evaluate("oracle", data=rings, out=tmp_path / "run", progress=False)
+    assert (result.metrics["accuracy"], result.metrics["avg_steps"]) == (1, 1) and "avg_regret" not in result.metrics
+    with pytest.raises(SateGymError, match="which views hold the evidence"):
+        evaluate("sweep", data=rings, out=tmp_path / "sweep", progress=False)

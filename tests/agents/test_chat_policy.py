@@ -1,0 +1,117 @@
+import pytest
+from rings import record, view_number
+
+from sate_agents import ChatModel, Reply, evaluate
+from sate_agents.sate.prompts import Prompt
+from sate_gym import SateGymError
+from sate_gym.runs.run import Run
+
+
+class Scripted(ChatModel):
+    def __init__(self, *replies):
+        self.replies, self.requests = list(replies), []
+
+    def reply(self, request):
+        self.requests.append(request)
+        return self.replies.pop(0)
+
+
+@pytest.fixture
+def play(rings, tmp_path):
+    def run(model, env="SATE-Active-v0", **settings):
+        result = evaluate(
+            model, env, rings, out=tmp_path / "run", limit=1, image_size="64x36", progress=False, **settings
+        )
+        return next(Run(result.folder).episodes())
+
+    return run
+
+
+def test_the_model_sees_its_whole_history_and_is_not_told_where_it_is(play):
+    model = Scripted("X", "Let me move left.", "Y", "Answer: A")
+    episode = play(model)
+    messages = model.requests[-1].messages
+    assert [message.role for message in messages] == ["system", *["user", "assistant"] * 3, "user"]
+    assert [view_number(p.pixels) for message in messages for p in message.pictures] == [1, 2, 3, 2]
+    assert [message.text for message in messages[2::2]] == ["X", "Let me move left.", "Y"]
+    assert "4 cameras" in messages[0].text and "clockwise" in messages[0].text
+    (text,) = {message.text for message in messages[1::2]}
+    assert record(0)["question"] in text and "E. It can’t be told" in text
+    assert all(list(request.messages) == messages[: len(request.messages)] for request in model.requests)
+    assert episode.outcome["correct"] and len(episode.turns) == 4
+
+
+def test_the_passive_prompt_offers_no_moves(play):
+    model = Scripted("X")
+    assert play(model, "SATE-Passive-v0").turns[0].action == "FORFEIT"
+    assert "Move" not in model.requests[0].messages[1].text and model.requests[0].letters == "ABCDE"
+
+
+def test_with_the_letter_prompt_a_move_on_the_last_turn_is_wrong(play):
+    episode = play(Scripted("X", "X"), max_turns=2)
+    assert [turn.action for turn in episode.turns] == ["LEFT", "LEFT"] and episode.reward == 0
+
+
+def test_the_think_prompt_withdraws_moves_and_asks_again(play):
+    model = Scripted("\\boxed{X}", "\\boxed{X}", "hm", "<think>one</think>\\boxed{A}")
+    last = play(model, prompt="think", max_turns=2).turns[-1]
+    assert "X. Move" in model.requests[0].messages[-1].text and "X. Move" not in model.requests[1].messages[-1].text
+    assert (last.action, last.reasoning, last.details["earlier_replies"]) == ("A", "one", ["\\boxed{X}", "hm"])
+
+
+def test_it_asks_again_three_times_at_most(play):
+    model = Scripted(*["hm"] * 5)
+    (turn,) = play(model, prompt="think", max_turns=1).turns
+    assert (turn.action, turn.status, len(model.requests)) == ("FORFEIT", "unreadable", 4)
+
+
+@pytest.mark.parametrize(("parser", "action"), [("careful", "FORFEIT"), ("official", "A")])
+def test_the_reply_rule_is_a_setting(play, parser, action):
+    assert play(Scripted("A person is hidden."), parser=parser).turns[0].action == action
+
+
+def test_a_refusal_is_not_read_for_letters(play):
+    (turn,) = play(Scripted(Reply("As a model I cannot.", status="refused")), parser="official").turns
+    assert (turn.action, turn.status) == ("FORFEIT", "refused")
+
+
+def test_a_plain_template_is_the_users_message(play, tmp_path):
+    (tmp_path / "prompt.txt").write_bytes(
+        "Look:\r\n{{ images }}\r\n{{ question }}\r\n{{ choices.A }}\r\n".encode("utf-8-sig")
+    )
+    model = Scripted("A")
+    play(model, prompt=tmp_path / "prompt.txt")
+    (message,) = model.requests[0].messages
+    assert (message.parts[0], message.parts[2]) == ("Look:", record(0)["question"] + "\nOne")
+
+
+def test_a_template_may_replace_one_block_of_a_built_in_one(play, tmp_path):
+    (tmp_path / "prompt.jinja").write_text('{% extends "letter.jinja" %}{% block system %}Be brief.{% endblock %}')
+    model = Scripted("A")
+    play(model, prompt=tmp_path / "prompt.jinja")
+    assert model.requests[0].messages[0].text == "Be brief." and "one letter" in model.requests[0].messages[1].text
+
+
+def test_line_ends_do_not_change_a_templates_fingerprint(tmp_path):
+    def fingerprint(content):
+        (tmp_path / "prompt").write_bytes(content)
+        return Prompt(str(tmp_path / "prompt")).fingerprint
+
+    clean = fingerprint(b"{{ question }}\n{{ options }}")
+    assert fingerprint(b"{{ question }}\r\n{{ options }}\r\n") == clean != fingerprint(b"{{ question }} {{ options }}")
+
+
+@pytest.mark.parametrize(
+    ("template", "complaint"),
+    [
+        ("{question} {options}", "never shows the question"),
+        ("{{ question }} {{ options }} {% if last_turn %}{{ answer }}{% endif %}", "'answer' is undefined"),
+        ("{{ question }}\n{{ options ", "line 2"),
+        ("{{ question.__class__.__mro__ }}", "unsafe"),
+        ("{% block usr %}{% endblock %}", "block 'usr'"),
+    ],
+)
+def test_a_faulty_template_is_refused_before_any_request(play, tmp_path, template, complaint):
+    (tmp_path / "prompt").write_text(template)
+    with pytest.raises(SateGymError, match=complaint):
+        play(Scripted(), prompt=tmp_path / "prompt", last_turn=True)
