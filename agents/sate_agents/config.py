@@ -63,7 +63,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     detector_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None = None
     detector_threshold: Annotated[float, msgspec.Meta(ge=0.1, le=1)] | None = None
     detect_every: Count = 1
-    tracker: Literal["bytetrack", "ocsort", "sort"] = "bytetrack"
+    tracker: Literal["bytetrack", "ocsort", "sort"] = "ocsort"
     track_cache: str | None = None
 
     # SVAG: choosing among candidates.

@@ -14,9 +14,7 @@ import transformers
 from PIL import Image
 
 from sate_agents.config import Config
-from sate_agents.models.checkpoint import _revision as revision_of
-from sate_agents.models.checkpoint import _without_progress_bars as without_progress_bars
-from sate_agents.models.checkpoint import choose_device
+from sate_agents.models.checkpoint import choose_device, revision_of, without_progress_bars
 from sate_agents.svag.store import Table
 from sate_gym.errors import SateGymError, SettingError, quoted, require
 from sate_gym.images import Pixels
@@ -31,6 +29,8 @@ ACTORS = (
 )
 """The default classes: the people, animals and vehicles of COCO and OVIS. A bench does no action."""
 
+_SURE = ("detr", "yolos")
+"""Their scores are a softmax over classes, and crowd near 1. The others give each class a sigmoid of its own."""
 _SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane"}
 
 
@@ -55,6 +55,7 @@ class Detector:
             raise SettingError("An open-vocabulary detector needs names, as in --set detector_classes=person,dog.")
         self.classes = None if self.open_vocabulary else self._class_numbers(asked)
         """The classes to keep, of those that `detect` gives. None for all."""
+        self.usual_threshold = 0.3 if self.open_vocabulary else 0.95 if kind.model_type in _SURE else 0.5
         self.identity = {"revision": revision, "size": config.detector_size, "phrases": self._phrases}
         """All that decides what `detect` gives."""
 
@@ -85,9 +86,12 @@ class Detector:
         if self.open_vocabulary:
             loader = transformers.AutoModelForZeroShotObjectDetection
         device = choose_device(self._config.device)
-        with self._explained(), without_progress_bars():
-            model = loader.from_pretrained(self._name, dtype="float32").to("cuda" if device == "auto" else device)
-            return transformers.AutoProcessor.from_pretrained(self._name), model.eval()
+        with self._explained(), without_progress_bars(), _without_load_report():
+            model, report = loader.from_pretrained(self._name, dtype="float32", output_loading_info=True)
+            if report["missing_keys"]:
+                raise ValueError(f"it has no weights for {min(report['missing_keys'])}")
+            model = model.to("cuda" if device == "auto" else device).eval()
+            return transformers.AutoProcessor.from_pretrained(self._name), model
 
     def _class_numbers(self, asked: list[str]) -> list[int] | None:
         if asked == ["all"]:
@@ -113,3 +117,14 @@ class Detector:
                 f"The detector {self._config.detector} cannot be loaded. Check its name or folder. "
                 f"The reason given: {reason}"
             ) from error
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """DETR's checkpoint has counters that the model does not use, which are no reason to print a table."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)

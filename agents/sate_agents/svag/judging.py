@@ -1,6 +1,7 @@
 """Ask a chat model whether and when candidates do an action, within a bound on calls."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,8 +46,7 @@ def plan_calls(candidates: Sequence[Track], config: Config, num_frames: int) -> 
         groups = np.array_split(np.arange(len(kept)), min(len(kept), config.max_calls))
         return [_call([kept[place] for place in group], num_frames) for group in groups]
     calls = []
-    for track in kept:
-        count = min(config.max_spans, config.max_calls // len(kept), math.ceil(len(track.frames) / num_frames))
+    for track, count in zip(kept, _span_counts(kept, config, num_frames), strict=True):
         pieces = np.array_split(track.frames, count)
         ends = [*(int(piece[0]) - 1 for piece in pieces[1:]), int(track.frames[-1])]
         calls += [
@@ -99,6 +99,17 @@ def _reaching(window: Window, shown: NDArray[np.int64], first: int, last: int) -
     if len(shown) and window.first <= shown[-1] and window.last >= shown[0]:
         start, end = first if window.first <= shown[0] else start, last if window.last >= shown[-1] else end
     return Window(start, end, window.score)
+
+
+def _span_counts(tracks: Sequence[Track], config: Config, num_frames: int) -> list[int]:
+    """One span each. Every further call goes to the candidate whose spans are longest, while it has unseen frames."""
+    claims = [
+        (-len(track.frames) / count, place)
+        for place, track in enumerate(tracks)
+        for count in range(1, min(config.max_spans, math.ceil(len(track.frames) / num_frames)))
+    ]
+    further = Counter(place for _, place in sorted(claims)[: config.max_calls - len(tracks)])
+    return [1 + further[place] for place in range(len(tracks))]
 
 
 def _call(tracks: Sequence[Track], num_frames: int) -> Call:

@@ -8,8 +8,8 @@ from typing import Any
 from sate_agents.chat import Message, Picture
 from sate_agents.config import Config
 from sate_agents.policy import Episode
-from sate_agents.svag.template import IMAGES, Template
 from sate_agents.svag.times import Timeline
+from sate_agents.template import IMAGES, Template
 from sate_gym.errors import DataError, SettingError, quoted
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -47,8 +47,10 @@ class Wording:
     def user(self, episode: Episode, own: Mapping[str, Any], frames: Mapping[int, Picture]) -> Message:
         """Each frame is headed by its real number or time, which sampling would otherwise lose."""
         timeline = self.timeline(episode)
-        parts = [part for frame, picture in frames.items() for part in (f"\n{timeline.caption(frame)}:", picture)]
-        return self._template.user_message(self._variables(episode, own), [*parts, "\n"])  # type: ignore[list-item]
+        parts: list[str | Picture] = []
+        for frame, picture in frames.items():
+            parts += f"\n{timeline.caption(frame)}:", picture
+        return self._template.user_message(self._variables(episode, own), [*parts, "\n"])
 
     def _variables(self, episode: Episode, own: Mapping[str, Any]) -> dict[str, Any]:
         timeline = self.timeline(episode)

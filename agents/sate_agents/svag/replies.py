@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from sate_agents.sate.replies import _THOUGHT_ENDS, _THOUGHT_OPENS
+from sate_agents.sate.replies import without_reasoning
 from sate_agents.svag.salvage import number_in, values_in
 from sate_agents.svag.times import Timeline
 
@@ -85,8 +85,7 @@ def read_grounding(reply: str, timeline: Timeline) -> Reading | None:
     >>> read_grounding("It jumps from 0.4 s to 1.2 s.", Timeline(50, fps=25)).claims[0].windows
     [Window(first=11, last=31, score=None)]
     """
-    text = _THOUGHT_ENDS.split(unicodedata.normalize("NFKC", reply[:MAX_REPLY_CHARACTERS]))[-1]
-    text = _THOUGHT_OPENS.split(text)[0].strip()
+    text = unicodedata.normalize("NFKC", without_reasoning(reply)[:MAX_REPLY_CHARACTERS]).strip()
     text = re.sub(r"\((\d+),\s?(\d+)\),\s?\((\d+),\s?(\d+)\)", r"[\1,\2,\3,\4]", text)  # Qwen2-VL's two corners
     whole, pieces, asides = None, _Gatherer(timeline), _Gatherer(timeline)
     place = _Place()

@@ -1,6 +1,6 @@
 """From candidates' scored windows to an answer. Running a policy and sweeping its thresholds share this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,11 @@ from sate_gym.svag.records import Track
 def scored(track: Track, windows: NDArray[np.float64]) -> Track:
     """A candidate with the windows that it was given, as rows of first frame, last frame and score."""
     return Track.from_frames(track.track_id, track.frames, track.boxes, windows)
+
+
+def with_windows(candidates: Iterable[Track], windows: Mapping[int, list[list[float]]]) -> list[Track]:
+    """The candidates that were judged, from the windows of each track id."""
+    return [scored(track, np.array(windows[track.track_id])) for track in candidates if track.track_id in windows]
 
 
 def select(candidates: Iterable[Track], threshold: float, nms: float) -> list[Track]:

@@ -5,7 +5,7 @@ import os
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from sate_agents.policy import check_not_stopped
 from sate_gym.errors import SateGymError
 from sate_gym.files import replacing
+from sate_gym.svag.records import Track
 from sate_gym.svag.source import Video
 
 FORMAT = 1
@@ -44,6 +45,17 @@ def video_digest(video: Video, length: int, stop: threading.Event) -> str:
         check_not_stopped(stop)
         digest.update(video.frame(number, _THUMBNAIL).tobytes())
     return digest.hexdigest()
+
+
+def as_table(tracks: Iterable[Track]) -> Table:
+    """Rows of id, frame, x, y, width and height."""
+    rows = (np.column_stack([np.full(len(t.frames), t.track_id), t.frames, t.boxes]) for t in tracks)
+    return np.concatenate([np.empty((0, 6)), *rows])
+
+
+def as_tracks(table: Table) -> tuple[Track, ...]:
+    pieces = np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1) if len(table) else []
+    return tuple(Track.from_frames(rows[0, 0], rows[:, 1], rows[:, 2:]) for rows in pieces)
 
 
 class TableStore:

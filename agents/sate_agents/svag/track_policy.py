@@ -16,7 +16,7 @@ from sate_agents.svag.candidates import Candidates, open_video
 from sate_agents.svag.journal import Journal
 from sate_agents.svag.judging import Call
 from sate_agents.svag.prompts import Wording, rough_tokens
-from sate_agents.svag.selection import scored, select
+from sate_agents.svag.selection import select, with_windows
 from sate_agents.svag.store import cache_folder
 from sate_gym.errors import SettingError
 from sate_gym.images import LANCZOS, ImageCache, fitted_box
@@ -36,7 +36,8 @@ class AllTracksPolicy(Policy):
 
     def act(self, episode: Episode) -> Decision:
         tracks = self._candidates.of(episode)
-        return Decision(answer(tracks), details={"candidates": len(tracks)})
+        details = {"candidates": len(tracks), "candidates_name": self._candidates.keep(tracks, episode.stop)}
+        return Decision(answer(tracks), details=details)
 
 
 class TrackPolicy(Policy):
@@ -68,6 +69,7 @@ class TrackPolicy(Policy):
     def act(self, episode: Episode) -> Decision:
         candidates, timeline = self.candidates.of(episode), self._wording.timeline(episode)
         calls = judging.plan_calls(candidates, self.config, len(episode.observation["frames"]))
+        name = self.candidates.keep(candidates, episode.stop)
         replies = self._ask(episode, calls)
         windows: defaultdict[int, list[list[float]]] = defaultdict(list)
         logged, claims = [], []
@@ -77,10 +79,11 @@ class TrackPolicy(Policy):
                 windows[track_id] += rows
             claims += reading.claims if reading else ()
             logged.append(_logged(call, reply, readable=reading is not None))
-        judged = [scored(track, np.array(windows[track.track_id])) for track in candidates if track.track_id in windows]
+        judged = with_windows(candidates, windows)
         asked = {track.track_id for call in calls for track in call.marks.values()}
         details: dict[str, Any] = {
             "candidates": len(candidates),
+            "candidates_name": name,
             "unasked": len(candidates) - len(asked),
             "calls": logged,
             "scores": [{"track": track_id, "windows": rows} for track_id, rows in windows.items()],

@@ -11,7 +11,7 @@ from sate_agents.config import Config
 from sate_agents.policy import check_not_stopped
 from sate_agents.svag.detector import Detector
 from sate_agents.svag.linking import link
-from sate_agents.svag.store import Table, TableStore, cache_folder, video_digest
+from sate_agents.svag.store import Table, TableStore, as_tracks, cache_folder, video_digest
 from sate_gym.svag.records import Track
 from sate_gym.svag.source import Video
 
@@ -25,7 +25,7 @@ class VideoTracker:
     def __init__(self, config: Config) -> None:
         self._config, self._detector = config, Detector(config)
         self._store = TableStore(cache_folder(config.track_cache))
-        self._threshold = config.detector_threshold or (0.3 if self._detector.open_vocabulary else 0.7)
+        self._threshold = config.detector_threshold or self._detector.usual_threshold
         self.settings = {
             "detector": config.detector,
             **{f"detector_{name}": value for name, value in self._detector.identity.items()},
@@ -38,9 +38,7 @@ class VideoTracker:
     def tracks(self, video: Video, length: int, stop: threading.Event) -> tuple[Track, ...]:
         content = video_digest(video, length, stop)
         key = {**self.settings, "video": content, "library": metadata.version("trackers")}
-        table = self._store.get("tracks", key, partial(self._track, video, length, content, stop), stop)
-        pieces = np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1) if len(table) else []
-        return tuple(Track.from_frames(rows[0, 0], rows[:, 1], rows[:, 2:]) for rows in pieces)
+        return as_tracks(self._store.get("tracks", key, partial(self._track, video, length, content, stop), stop))
 
     def _track(self, video: Video, length: int, content: str, stop: threading.Event) -> Table:
         frames = sorted({*range(1, length + 1, self._config.detect_every), length})
