@@ -1,0 +1,40 @@
+"""Take out of a run's description what belongs to its owner's machine: paths, addresses and keys."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from sate_gym.runs.records import Manifest
+
+REMOVED = "[removed]"
+
+_SECRET_NAME = re.compile(r"(?:key|token|secret|password|passwd|credentials?|auth|authorization|cookie|headers)$", re.I)
+_SECRET_TEXT = re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://\S+|\bBearer\s+\S+|\b(?:sk-|hf_|AIza)[\w-]{16,}")
+_FOLDERS = re.compile(r"""(?:^|(?<=[\s:=,+"'(]))(?:[A-Za-z]:|~[\w.-]*|\.\.)?[/\\](?:[^/\\:\n]*[/\\])*(?=[^/\\])""")
+
+
+def shareable(manifest: Manifest) -> Manifest:
+    """The manifest as others may see it. A file keeps its own name, and loses its folders."""
+    name = manifest.data.name
+    if not name.startswith("generated:"):
+        name = re.split(r"[/\\]", name)[-1]
+    return msgspec.structs.replace(
+        manifest,
+        policy=redacted(manifest.policy),
+        data=msgspec.structs.replace(manifest.data, name=name),
+        policy_settings=redacted(manifest.policy_settings),
+    )
+
+
+def redacted(value: Any) -> Any:
+    """JSON values without absolute paths, addresses, and whatever is named or shaped like a key.
+
+    >>> redacted({"model": "hf:/home/ada/step-30", "max_tokens": 64, "api_key": "k", "hub": "hf:Qwen/Qwen2.5-VL"})
+    {'model': 'hf:step-30', 'max_tokens': 64, 'api_key': '[removed]', 'hub': 'hf:Qwen/Qwen2.5-VL'}
+    """
+    if isinstance(value, dict):
+        return {key: REMOVED if _SECRET_NAME.search(str(key)) else redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(item) for item in value]
+    return _FOLDERS.sub("", _SECRET_TEXT.sub(REMOVED, value).rstrip("/\\")) if isinstance(value, str) else value
