@@ -1,0 +1,40 @@
+"""The options that `sate-gym train` and `python -m train_grpo` share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+
+def train(
+    recipe: Annotated[
+        str, Option(metavar="NAME_OR_FILE", help="cpu-demo, multi-turn, paper, or a YAML, JSON or TOML file.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")],
+    seed: Annotated[int | None, Option(metavar="N", help="Decides all that is random. 0 by default.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="A model on the Hub, or a checkpoint's folder.")] = None,
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="generated:LEVEL/train; or, for paper, SATE-Bench's folder.")
+    ] = None,
+    allow_evaluation_data: Annotated[
+        bool, Option("--allow-evaluation-data", help="Train or validate on questions meant for evaluation.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting of the recipe. Repeatable.")
+    ] = None,
+) -> None:
+    """Train a model with GRPO. Run the same command again to resume."""
+    import train_grpo.launch
+    from sate_agents.config import parse_assignments
+
+    flags = {"seed": seed, "model": model, "data": data, "allow_evaluation_data": allow_evaluation_data or None}
+    overrides = parse_assignments(assignments or []) | {
+        name: value for name, value in flags.items() if value is not None
+    }
+    try:
+        train_grpo.launch.train(recipe, out, **overrides)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume from the last checkpoint.", file=sys.stderr)
+        raise typer.Exit(130) from None

@@ -1,0 +1,87 @@
+"""Open what a recipe trains and validates on, and keep evaluation questions out of both."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sate_gym.errors import DataError, SettingError
+from sate_gym.runs.benchmark import benchmark_type
+from sate_gym.sate.envs import IMAGE_SIZE
+from sate_gym.sate.reader import read_training_rows
+from sate_gym.worlds.levels import parse_spec
+from train_grpo.recipe import Recipe
+from train_grpo.tasks import Episodes, FirstViews, Rows, Task
+
+_ALLOW = "If you mean to, and will say so wherever you report results, add --allow-evaluation-data."
+
+
+@dataclass(frozen=True)
+class Data:
+    training: Task
+    validation: Episodes
+    val_rows: Rows | None = None
+    """The rows of `val.json`. Where there are any, they choose the best checkpoint, as in the paper."""
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [self.training, self.validation, *([self.val_rows] if self.val_rows else [])]
+
+
+def open_data(recipe: Recipe) -> Data:
+    """Read and check everything, before any model is loaded."""
+    config = recipe.config
+    generated = _is_generated(recipe.data)
+    val_data = recipe.val_data or (with_split(recipe.data, "val") if generated else "generated:normal/val")
+    training: Task
+    val_rows = None
+    if recipe.method == "single-turn" and not generated:
+        size, skip = config.image_size or IMAGE_SIZE, bool(config.skip_missing)
+        file = read_training_rows(recipe.data, skip_missing=skip)
+        training = Rows(recipe, file, size)
+        beside = [path for path in file.folder.iterdir() if path.name.lower() in ("val.json", "val.jsonl")]
+        if beside and not beside[0].samefile(file.summary.name):
+            val_rows = Rows(recipe, read_training_rows(beside[0], skip_missing=skip), size)
+    else:
+        _refuse_evaluation_data(recipe, recipe.data, "Training on")
+        training = (FirstViews if recipe.method == "single-turn" else Episodes)(recipe, _benchmark(recipe, recipe.data))
+    _refuse_evaluation_data(recipe, val_data, "Choosing the best checkpoint by")
+    validation = Episodes(recipe, _benchmark(recipe, val_data))
+    if validation.summary.fingerprint == training.summary.fingerprint and not recipe.allow_evaluation_data:
+        raise SettingError(f"{val_data} would be both trained and validated on. Set val_data to other questions.")
+    return Data(training, validation, val_rows)
+
+
+def with_split(data: str, split: str) -> str:
+    """Generated data of the same level, in its standard form."""
+    return f"generated:{parse_spec(data).level.name}/{split}"
+
+
+def _is_generated(data: str) -> bool:
+    return data.lower().startswith("generated:")
+
+
+def _benchmark(recipe: Recipe, data: str) -> Any:
+    options = recipe.config.env_options()
+    if _is_generated(data):
+        options.pop("videos", None)
+    return benchmark_type(recipe.env)(recipe.env, data, options)
+
+
+def _refuse_evaluation_data(recipe: Recipe, data: str, use: str) -> None:
+    """SATE-Bench publishes rings only for evaluation, and a copy may have any name, so every file of them counts.
+
+    SVAG's evaluation split comes without ground truth, and the environment itself refuses to reward that.
+    """
+    if recipe.allow_evaluation_data:
+        return
+    if _is_generated(data):
+        if parse_spec(data).split == "test":
+            raise SettingError(f"{use} {data} would spoil its results. Use the train or val split. {_ALLOW}")
+    elif recipe.env.startswith("SATE"):
+        if not Path(data).expanduser().exists():
+            raise DataError(f"{data}: does not exist. Check the path, or write generated:LEVEL/SPLIT.")
+        raise SettingError(
+            f"{use} {data} is refused: files of whole rings hold evaluation questions, and SATE-Bench's licence "
+            "forbids training on its own. Use generated:normal/train, or the paper recipe for SATE-Bench's training "
+            f"rows. {_ALLOW} The same goes for rings of your own."
+        )

@@ -1,0 +1,23 @@
+# A tiny model, built from a config, learns when to move. Nothing is downloaded.
+model: tiny
+method: multi-turn
+data: generated:easy/train
+image_size: 64x36
+prompt: cpu-demo.jinja
+decoding: choose
+device: cpu
+activation_checkpointing: false
+lora_rank: 0
+steps: 150
+learning_rate: 3.0e-4
+warmup_steps: 10
+batch_size: 128
+accumulation: 1
+rollout_batch: 128
+kl_beta: 0
+scale_rewards: batch
+val_every: 25
+val_questions: 500
+val_temperature: 1.0
+log_every: 5
+compare_questions: 1000
