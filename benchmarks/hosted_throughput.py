@@ -64,9 +64,8 @@ def main() -> None:
         print(f"one at a time: {each:.2f} s an episode, so {each * episodes / 60:.0f} min for {episodes:,}")
         for count in (episodes // 4, episodes):
             whole, _, memory = run(server.url, data, count, 64)
-            print(
-                f"64 in flight, {count:,} episodes: {whole:.0f} s, {each * count / whole:.1f} times faster, {memory:.0f} MB"
-            )
+            ratio = each * count / whole
+            print(f"64 in flight, {count:,} episodes: {whole:.0f} s, {ratio:.1f} times faster, {memory:.0f} MB")
     print("target: at least 40 times faster, in memory that does not grow with the number of episodes")
 
 

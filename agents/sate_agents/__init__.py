@@ -11,9 +11,9 @@ from sate_agents.config import Config, load_config
 from sate_agents.evaluation import Result, estimate, evaluate
 from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.sate.chat_policy import ChatPolicy
-from sate_agents.sate.replies import read_reply
 from sate_agents.specs import make_policy
 from sate_gym.runs.records import Decision, Usage
+from sate_gym.sate.replies import read_reply
 
 __all__ = [
     "ChatModel",

@@ -1,14 +1,12 @@
 """The `sate-gym` command. Each subcommand is thin, and imports what it needs only when it runs."""
 
-import signal
-import sys
-import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import sate_gym
+from sate_gym.cli.data import check, download, egoexo, from_rig
 from sate_gym.cli.evaluate import evaluate
 from sate_gym.cli.generate import generate
 from sate_gym.cli.leaderboard import leaderboard
@@ -16,18 +14,21 @@ from sate_gym.cli.play import play
 from sate_gym.cli.report import report
 from sate_gym.cli.score import score
 from sate_gym.cli.submit import submit
+from sate_gym.cli.train import train
 from sate_gym.terminal import plain_errors
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-data = typer.Typer(no_args_is_help=True, help="Make data sets.")
+data = typer.Typer(no_args_is_help=True, help="Download, check and make data.")
 app.command("eval")(evaluate)
 app.command()(score)
 app.command()(report)
 app.command()(leaderboard)
 app.command()(submit)
 app.command()(play)
-data.command()(generate)
+app.command()(train)
+for command in (download, check, egoexo, from_rig, generate):
+    data.command()(command)
 app.add_typer(data, name="data")
 
 

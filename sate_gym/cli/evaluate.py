@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from sate_gym.errors import SateGymError, SettingError, quoted
+from sate_gym.errors import SateGymError
 
 
 def evaluate(
@@ -69,7 +69,7 @@ def evaluate(
 ) -> None:
     """Run a policy and score it. Run the same command again to resume."""
     import sate_agents.evaluation
-    from sate_agents.config import load_config, parse_value
+    from sate_agents.config import load_config, parse_assignments
 
     flags = {
         "videos": videos,
@@ -87,12 +87,7 @@ def evaluate(
         "prices": prices,
         "budget": budget,
     }
-    settings: dict[str, Any] = {}
-    for assignment in assignments or ():
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise SettingError(f"--set takes NAME=VALUE, as in --set max_tokens=512, not {quoted(assignment)}.")
-        settings[name] = parse_value(value)
+    settings = parse_assignments(assignments or [])
     settings |= {name: value for name, value in flags.items() if value is not None}
     load_config(config, **settings)  # so that `--set seed=1` is an unknown setting, not a clash of arguments
 

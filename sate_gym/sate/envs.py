@@ -113,11 +113,15 @@ class SateEnv(gym.Env[Observation, int], ABC):
         info.update(answer=question.answer, correct=correct, steps=steps)
         return observation, penalised(correct, steps, self.step_penalty), True, False, info
 
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The current question's five options, as in the observation."""
+        return self._question.options if self._question else ("",) * len(OPTION_LETTERS)
+
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each action that could lead to a right answer. The same as `info["action_mask"]`."""
-        options = self._question.options if self._question else ("",) * len(OPTION_LETTERS)
         can_move = len(self._path) < self.max_turns
-        return np.array([can_move, can_move, *map(bool, options), False], dtype=np.int8)
+        return np.array([can_move, can_move, *map(bool, self.options), False], dtype=np.int8)
 
     def render(self) -> Any:
         if self.render_mode is None:

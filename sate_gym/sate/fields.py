@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from sate_gym.errors import quoted
@@ -44,6 +45,7 @@ class Fields:
         return None
 
 
+@lru_cache(1024)
 def field_name(key: str) -> str:
     """`Question Name`, `questionName` and `QUESTION_NAME` are all `question_name`."""
     return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", key.strip()).lower()

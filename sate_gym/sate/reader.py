@@ -26,9 +26,9 @@ Record = TypeVar("Record", Question, TrainingRow)
 
 _EGO_EXO_HELP = (
     "{count:,} of its {total:,} records need Ego-Exo4D frames, which may not be redistributed and so are not in a "
-    "fresh download. To get them, sign the licence at ego-exo4d-data.org and rebuild them from the manifests in "
-    "data_preparation/egoexo4d of github.com/gtc-gh/SATE-Bench. To go on without those records, pass --skip-missing "
-    "(skip_missing=True in Python); every result is then marked partial."
+    "fresh download. To get them, sign the licence at ego-exo4d-data.org, and run `sate-gym data egoexo` on the "
+    "manifests in data_preparation/egoexo4d of github.com/gtc-gh/SATE-Bench. To go on without those records, pass "
+    "--skip-missing (skip_missing=True in Python); every result is then marked partial."
 )
 
 
@@ -47,13 +47,12 @@ def read_questions(
     """Read the questions of one setting. `data` is the dataset's root, its `benchmark` folder or one file."""
     path = _locate(data, "benchmark", f"spatial_{setting}")
     records = _records(path)
-    readable = [Fields(record) for record in records if isinstance(record, dict)]
-    if readable and all("image_path" in record and "image_paths" not in record for record in readable):
+    kind = _kind(records)
+    if kind == "training":
         raise DataError(f"{path}: holds single-view training rows, which have no ring to play. Give a benchmark file.")
-    other = "passive" if setting == "active" else "active"
-    if readable and all(_setting_of(record) == other for record in readable):
+    if kind not in (None, setting):
         raise DataError(
-            f"{path}: holds {other.title()} questions. Use SATE-{other.title()}-v0, or give spatial_{setting}.json."
+            f"{path}: holds {kind.title()} questions. Use SATE-{kind.title()}-v0, or give spatial_{setting}.json."
         )
     return _read(
         path, records, lambda record, find: _question(record, find if check_pictures else str, setting), skip_missing
@@ -68,20 +67,38 @@ def read_training_rows(
     return _read(path, _records(path), _training_row, skip_missing)
 
 
+def read_any(path: Path) -> DataFile[Question] | DataFile[TrainingRow]:
+    """Read one file of whichever kind it is."""
+    kind = _kind(_records(path)) or ("passive" if "passive" in path.name.lower() else "active")
+    return read_training_rows(path) if kind == "training" else read_questions(path, cast(Setting, kind))
+
+
+def find_files(data: Path) -> list[Path]:
+    """The benchmark and training files that a folder holds; or, given a file, that file."""
+    if not data.is_dir():
+        return [data]
+    places = [("benchmark", "spatial_active"), ("benchmark", "spatial_passive"), ("train", "train"), ("train", "val")]
+    found = [path for folder, stem in places if (path := _find(data, folder, stem))]
+    return found or [_locate(data, *places[0])]
+
+
+def _find(root: Path, folder: str, stem: str) -> Path | None:
+    contents = PictureFolder(root)
+    names = (f"{where}{stem}{suffix}" for where in ("", f"{folder}/") for suffix in (".json", ".jsonl"))
+    return next((root / found for name in names if (found := contents.find(name))), None)
+
+
 def _locate(data: str | os.PathLike[str], folder: str, stem: str) -> Path:
     given = Path(data).expanduser()
     if not os.path.exists(given):  # noqa: PTH110 (pathlib raises on a name that is too long)
         given = Path(str(given).replace("\\", "/"))
-    if not os.path.isdir(given):  # noqa: PTH112
-        return given
-    contents = PictureFolder(given)
-    for name in (f"{where}{stem}{suffix}" for where in ("", f"{folder}/") for suffix in (".json", ".jsonl")):
-        if found := contents.find(name):
-            return given / found
-    raise DataError(
-        f"{given}: has neither {stem}.json nor {folder}/{stem}.json. "
-        f"Give the dataset's root, its {folder} folder or the file itself."
-    )
+    found = _find(given, folder, stem) if os.path.isdir(given) else given  # noqa: PTH112
+    if found is None:
+        raise DataError(
+            f"{given}: has neither {stem}.json nor {folder}/{stem}.json. "
+            f"Give the dataset's root, its {folder} folder or the file itself."
+        )
+    return found
 
 
 def _records(path: Path) -> list[Any]:
@@ -172,10 +189,18 @@ def _fingerprint(kept: dict[int, tuple[Record, bytes]]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _setting_of(record: Fields) -> str | None:
-    if "type" in record:
-        return record.read("type", fields.setting)
-    return "active" if "active_init_view" in record else "passive" if "passive_views" in record else None
+def _kind(records: list[Any]) -> str | None:
+    """`training`, `active` or `passive`, if all the records agree."""
+
+    def kind_of(record: Fields) -> str | None:
+        if "image_path" in record and "image_paths" not in record:
+            return "training"
+        if "type" in record:
+            return record.read("type", fields.setting)
+        return "active" if "active_init_view" in record else "passive" if "passive_views" in record else None
+
+    kinds = {kind_of(Fields(record)) for record in records if isinstance(record, dict)}
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def _common(record: Fields) -> dict[str, Any]:

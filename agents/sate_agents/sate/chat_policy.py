@@ -8,10 +8,10 @@ from sate_agents.chat import ChatModel, Message, Reply, Request
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.sate.prompts import Prompt, choices_of, is_active
-from sate_agents.sate.replies import read_reply, reasoning_in
 from sate_gym.errors import SettingError
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.sate.actions import Action
+from sate_gym.sate.replies import read_reply, reasoning_in
 
 LAST_TURN_RETRIES = 3
 

@@ -1,27 +1,20 @@
 """Build the conversation of a SATE episode from a prompt template."""
 
-import hashlib
-import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import jinja2.meta
 import numpy as np
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from sate_agents.chat import Message, Picture
 from sate_agents.policy import Episode
+from sate_agents.template import IMAGES, Template
 from sate_gym.errors import DataError, SettingError, quoted
-from sate_gym.files import read_text
 from sate_gym.sate.actions import OPTION_LETTERS
 
 TEMPLATES = Path(__file__).with_name("templates")
 STYLES = ("letter", "think")
-MAX_TEMPLATE_BYTES = 256 * 1024
 
-_IMAGES = f"\0{secrets.token_hex(8)}\0"  # random, so that no question can contain it
 _HELP = "A template is Jinja: write {{ question }} and {{ options }} where they go. See docs/policies.md."
 
 
@@ -38,30 +31,20 @@ class Prompt:
         if not self.path.is_file():
             raise SettingError(f"The prompt {quoted(name)} is neither a file nor one of: {', '.join(STYLES)}.")
         self.style = name.lower() if builtin else "file"
-        environment = ImmutableSandboxedEnvironment(
-            loader=jinja2.FileSystemLoader(TEMPLATES), undefined=jinja2.StrictUndefined, trim_blocks=True
+        self._template = Template(self.path, TEMPLATES, _HELP)
+        self.fingerprint = self._template.fingerprint
+        self.last_turn = (
+            (self.style == "think" or "retry" in self._template.own_blocks) if last_turn is None else last_turn
         )
-        source = "\n".join(read_text(self.path, MAX_TEMPLATE_BYTES).replace("\r\n", "\n").split("\r"))
-        try:
-            self._template = environment.from_string(source)
-        except (jinja2.TemplateSyntaxError, RecursionError) as error:
-            raise DataError(f"{self.path}, line {getattr(error, 'lineno', 1)}: {error}. {_HELP}") from error
-        own_blocks = set(self._template.blocks)
-        self.last_turn = (self.style == "think" or "retry" in own_blocks) if last_turn is None else last_turn
-        self._check(own_blocks)
-        sources = [source.strip(), *_inherited(environment, source)]
-        self.fingerprint = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:32]
+        self._check()
 
     def conversation(self, episode: Episode) -> list[Message]:
         """The whole history, ending with the current turn. Earlier messages never change, so prompt caches hit."""
         messages = []
-        if system := self._render("system", self._variables(episode, 1)):
+        if system := self._template.render("system", self._variables(episode, 1)):
             messages.append(Message("system", (system,)))
         for turn in range(1, episode.turn + 1):
-            before, marker, after = self._render("user", self._variables(episode, turn)).partition(_IMAGES)
-            before, after = (before.strip(), after.strip()) if marker else ("", before)
-            parts: tuple[str | Picture, ...] = (before, *_pictures(episode, turn), after)
-            messages.append(Message("user", tuple(part for part in parts if part != "")))
+            messages.append(self._template.user_message(self._variables(episode, turn), _pictures(episode, turn)))
             if turn < episode.turn:
                 messages.append(Message("assistant", (episode.decisions[turn - 1].reply or "",)))
         return messages
@@ -69,8 +52,8 @@ class Prompt:
     def retry(self, episode: Episode) -> Message:
         """Ask again, after a last-turn reply that named no option."""
         variables = self._variables(episode, episode.turn)
-        text = self._render("retry", variables) or self._render("user", variables).replace(_IMAGES, "").strip()
-        return Message("user", (text,))
+        text = self._template.render("retry", variables)
+        return Message("user", (text,)) if text else self._template.user_message(variables, ())
 
     def withdraws_moves(self, episode: Episode, turn: int) -> bool:
         return self.last_turn and is_active(episode) and turn == episode.max_turns
@@ -80,7 +63,7 @@ class Prompt:
         choices = choices_of(observation)
         active = is_active(episode)
         return {
-            "images": _IMAGES,
+            "images": IMAGES,
             "question": observation["question"],
             "options": "\n".join(f"{letter}. {text}" for letter, text in choices.items()),
             "choices": choices,
@@ -92,20 +75,9 @@ class Prompt:
             "last_turn": last_turn,
         }
 
-    def _render(self, block: str, variables: Mapping[str, Any]) -> str:
-        try:
-            context = self._template.new_context(dict(variables))
-            whole = "".join(self._template.root_render_func(context))  # also gathers inherited blocks
-            if block in context.blocks:
-                return "".join(context.blocks[block][0](context)).strip()
-        except Exception as error:  # a template can raise anything
-            names = ", ".join(variables)
-            raise DataError(f"{self.path}: cannot be filled in ({error}). Its variables are: {names}.") from error
-        return whole.strip() if block == "user" and not context.blocks else ""
-
-    def _check(self, own_blocks: set[str]) -> None:
+    def _check(self) -> None:
         """Fill the template in for both settings now, rather than fail on a run's last turn."""
-        if unknown := own_blocks - {"system", "user", "retry", "instruction"}:
+        if unknown := self._template.own_blocks - {"system", "user", "retry", "instruction"}:
             raise DataError(f"{self.path}: has a block {quoted(min(unknown))}. Name blocks system, user or retry.")
         picture = np.zeros((1, 1, 3), np.uint8)
         text = {"question": "Sample question?", "options": ("First option", "Second", "Third", "Fourth", "Fifth")}
@@ -113,8 +85,8 @@ class Prompt:
         for views in ({"image": picture, "num_views": 4}, {"images": (picture,)}):
             episode = Episode([text | views] * 2, [], max_turns=2)
             for variables in (self._variables(episode, 1), self._variables(episode, 2)):
-                system, user, retry = (self._render(block, variables) for block in ("system", "user", "retry"))
-                if _IMAGES in system + retry or user.count(_IMAGES) > 1:
+                system, user, retry = (self._template.render(block, variables) for block in ("system", "user", "retry"))
+                if IMAGES in system + retry or user.count(IMAGES) > 1:
                     raise DataError(f"{self.path}: may use {{{{ images }}}} only once, in the user block.")
                 shown |= bool(user) and "Sample question?" in system + user and "First option" in system + user
         if not shown:
@@ -137,12 +109,3 @@ def _pictures(episode: Episode, turn: int) -> Sequence[Picture]:
         observation = episode.observations[turn - 1]
         made[turn] = [Picture(pixels) for pixels in observation.get("images") or (observation["image"],)]
     return made[turn]
-
-
-def _inherited(environment: jinja2.Environment, source: str) -> list[str]:
-    sources = []
-    for name in jinja2.meta.find_referenced_templates(environment.parse(source)):
-        if name and (TEMPLATES / name).is_file():
-            parent = (TEMPLATES / name).read_text(encoding="utf-8")
-            sources += [parent, *_inherited(environment, parent)]
-    return sources

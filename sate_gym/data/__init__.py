@@ -1,0 +1,1 @@
+"""Get data in: download it, check it, and build rings from recordings."""

@@ -1,0 +1,100 @@
+"""Say what is missing or damaged in SATE or SVAG data."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from sate_gym.errors import DataError
+from sate_gym.images import load_rgb
+from sate_gym.sate.reader import DataFile, find_files, read_any
+from sate_gym.sate.records import Question
+from sate_gym.svag.opening import FileSource
+from sate_gym.svag.reading import read_queries
+from sate_gym.svag.records import Query
+
+T = TypeVar("T")
+
+_SVAG = re.compile(rb'^PK|"(?:query_id|video_name)"', re.I)
+
+
+class Finding(NamedTuple):
+    sound: bool
+    text: str
+
+
+def check(path: Path, videos: Path | None = None, decode: bool = True) -> Iterator[Finding]:
+    """One finding for each file of questions or queries. With `decode`, every picture and frame is decoded too."""
+    if videos is not None or _looks_like_svag(path):
+        yield _finding(lambda: _check_svag(path, videos, decode))
+        return
+    decoded: dict[Path, str] = {}
+    for file in find_files(path):
+        yield _finding(lambda: _check_sate(file, decoded if decode else None))  # noqa: B023
+
+
+def _finding(describe: Callable[[], str]) -> Finding:
+    try:
+        return Finding(True, describe())
+    except DataError as error:
+        return Finding(False, str(error))
+
+
+def _looks_like_svag(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _SVAG.search(file.read(2**20).replace(b"\0", b"")) is not None
+
+
+def _check_sate(path: Path, decoded: dict[Path, str] | None) -> str:
+    """`decoded` remembers each picture's fault or its absence, since the two settings share their pictures."""
+    file: DataFile[Any] = read_any(path)
+    names = {name for r in file.records for name in (r.image_paths if isinstance(r, Question) else [r.image_path])}
+    pictures = sorted(file.folder / name for name in names)
+    if decoded is not None:
+        fresh = [picture for picture in pictures if picture not in decoded]
+        decoded.update(zip(fresh, _faults(load_rgb, fresh), strict=True))
+        if faults := [decoded[picture] for picture in pictures if decoded[picture]]:
+            raise DataError(f"{path}: names damaged pictures.", faults)
+    kind = "questions" if isinstance(file.records[0], Question) else "training rows"
+    generated = " about generated scenes" if file.summary.generated else ""
+    return f"{path}: {len(file.records):,} {kind}{generated}, {len(pictures):,} pictures"
+
+
+def _check_svag(path: Path, videos: Path | None, decode: bool) -> str:
+    source = None if videos is None else FileSource(path, videos)
+    queries = read_queries(path) if source is None else source.listed
+    one_each = list({(query.dataset, query.video_name): query for query in queries}.values())
+
+    def play(query: Query) -> None:
+        with closing(source.open_video(query)) as video:  # type: ignore[union-attr]
+            for number in range(1, query.video_length + 1):
+                video.frame(number, (16, 16))
+
+    if source is not None and decode and (faults := [fault for fault in _faults(play, one_each) if fault]):
+        raise DataError(f"{videos}: holds damaged videos.", faults)
+    unchecked = " (not looked for: give --videos)" if source is None else ""
+    labelled = sum(query.has_boxes for query in queries)
+    return (
+        f"{path}: {len(queries):,} queries, {labelled:,} of them with boxes, about {len(one_each):,} videos{unchecked}"
+    )
+
+
+def _faults(decode: Callable[[T], object], items: Iterable[T]) -> list[str]:
+    """What went wrong with each item; empty where nothing did."""
+
+    def attempt(item: T) -> str:
+        try:
+            decode(item)
+        except DataError as error:
+            return str(error)
+        return ""
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        return list(pool.map(attempt, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

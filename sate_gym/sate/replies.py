@@ -1,0 +1,243 @@
+"""The two rules for reading a letter out of a model's reply."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from sate_gym.errors import SettingError, quoted
+from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS
+
+Rule = Literal["careful", "official"]
+
+_THOUGHT = r"(?:think|thinking|thought|reasoning)"
+_THOUGHT_OPENS = re.compile(rf"<{_THOUGHT}>", re.I)
+_THOUGHT_ENDS = re.compile(rf"</{_THOUGHT}>", re.I)
+_WINDOW = 400
+"""How much of what follows a lead-in can matter. It keeps the time linear in the length of the reply."""
+
+# Markup that a declaration may be wrapped in.
+_WRAPPERS = re.compile(r"\\(?:text|math|operatorname)[a-z]{0,6}\s?\{|\\[()\[\],; ]|[*_`$\u200b-\u200d\ufeff]")
+_OPENING = re.compile(r"""(?:[\s:=\-–—>#(\[{<"'“‘]|(?:the\s)?(?:option|choice|letter)\b)*""", re.I)
+_CLOSING = """ \t)]}>"'”’"""
+_BOXES = re.compile(r"\\?boxed\s?\{|<\|begin_of_box\|>|<(?:final_)?(?:answer|action)>", re.I)
+_BOX_END = re.compile(r"\}|<\|end_of_box\|>|</")
+_LEAD_INS = re.compile(
+    r"""
+      \b(?:answer|choice|action|decision|option|selection|response|letter|move)["']?\s{0,9}[:=]
+    | \b(?:answer|choice|action|decision|option|selection|letter)(?:\s(?:here|to\s(?:the|this)\squestion))?
+        \s(?:is|(?:would|should|must|will|has\sto)\sbe|(?:seems|appears)\sto\sbe)\b
+    | \b(?:choose|choosing|chose|select|selecting|pick|picking|go(?:ing)?\swith|opt\sfor|answer(?:\swith)?
+        |(?:reply|respond)\swith|(?:'d|would|'ll|will)\ssay)\b(?!["']?\s{0,9}[:=])
+    """,
+    re.I | re.X,
+)
+_CONCLUSIONS = re.compile(
+    r"\b(?:so|thus|therefore|hence|but|I\s(?:think|believe|guess)|it(?:\sis|'s|\smust\sbe))\b,?|[:→]|=>|->", re.I
+)
+_VERDICTS = re.compile(
+    r"\b([A-EXY])\)?\s(?:is|seems|looks)\s(?:(?:the|my)\s)?(?:correct|right(?!\s(?:of|next|behind|in)\b)|best|(?:final\s)?answer)\b"
+)
+_DOUBTS = re.compile(
+    r"(?:\b(?:not|never|cannot|if|whether|unless|could|might|may|either|wrong|incorrect|than)|n't)\b[^.,;:!?\n]*$", re.I
+)
+_CONDITION = re.compile(r"\bif\b[^.;:!?\n]*(?:\bwould|'d)\s$", re.I)
+_HEDGE = re.compile(
+    r"""[\s)\]"',]*(?:or|and|/|&|,)\s*(?:(?:maybe|perhaps|possibly|option)\s)*[(\["']?"""
+    r"(?:[B-EXY]\b|A\b(?!\s[a-z])|[a-exy]\b(?!\s[a-z]))(?!\)?\s(?:is|are|was|would|does|seems)\b)"
+)
+_NOT_NOUNS = re.compile(r"(?:because|since|as|is|was|which|and|or|but|given|based|seems|for|with|here|then|to)\b", re.I)
+_REJECTED = re.compile(r"\s*(?:is|seems|looks)\s(?:not|wrong|incorrect|unlikely)\b|\s*(?:isn't|cannot|can't)\b", re.I)
+_MOVE = (
+    r"(?:move|moving|go|going|turn|step|rotate)\s(?:the\s(?:camera|view)\s)?(?:to\s)?(?:the\s|my\s)?"
+    r"(left|right|(?:counter|anti)-?\s?clockwise|clockwise)\b"
+)
+_MOVE_FIRST = re.compile(_MOVE, re.I)
+_MOVE_INTENDED = re.compile(
+    rf"(?:^|[.!:;\n]\s{{0,9}}|\b(?:so|I|I'll|I'm|will|shall|should|must|need\sto|want\sto|like\sto|let's|let\sme)\s){_MOVE}",
+    re.I,
+)
+_LONE_LETTER = re.compile(r"(?<![\w'’-])[A-EXY](?![\w'’-])")
+_ENDS_CLAUSE = re.compile(r"\s*(?:$|[.,;:!)\]}\"'(<–—]|-\s)|[ \t]*\n")
+
+_AMBIGUOUS = ""
+"""A declaration that names no single letter. It outranks earlier declarations, as any later one does."""
+
+
+def read_reply(
+    reply: str, options: Mapping[str, str], rule: Rule = "careful", *, moves: bool = True, cut_off: bool = False
+) -> str | None:
+    """The letter that a reply gives, or None. `moves=False` is for Passive, where X and Y mean nothing.
+
+    `cut_off` says that the reply ran into its token limit, which only the careful rule heeds.
+
+    >>> reply = "I need a better view, so X."
+    >>> read_reply(reply, {"A": "Yes", "B": "No"}), read_reply(reply, {"A": "Yes", "B": "No"}, "official")
+    ('X', 'A')
+    """
+    letters = ACTION_LETTERS if moves else OPTION_LETTERS
+    if rule == "official":
+        return _official(reply, letters)
+    if rule != "careful":
+        raise SettingError(f"The reply rule must be 'careful' or 'official', not {quoted(rule)}.")
+    letter = _Careful(options).read(reply, cut_off)
+    return letter if letter and letter in letters else None
+
+
+def reasoning_in(reply: str) -> str:
+    """What a reply holds between its thinking tags."""
+    opened, ended = _THOUGHT_OPENS.search(reply), _THOUGHT_ENDS.search(reply)
+    return reply[opened.end() if opened else 0 : ended.start() if ended else None].strip() if opened or ended else ""
+
+
+def without_reasoning(reply: str) -> str:
+    """What follows a reply's last thought. Nothing, if a thought is opened and never closed."""
+    text = _THOUGHT_ENDS.split(reply)[-1]
+    return "" if _THOUGHT_OPENS.search(text) else text
+
+
+def _official(reply: str, letters: str) -> str | None:
+    """The benchmark's rule, with its habit of reading the article "a" as an answer."""
+    if "</think>" in reply:
+        reply = reply.split("</think>", 1)[1]
+    elif "\\boxed{" in reply:
+        reply = reply[reply.rindex("\\boxed{") :]
+    match = re.search(rf"\b[{letters}{letters.lower()}]\b", reply)
+    return match[0].upper() if match else None
+
+
+def _plain(text: str) -> str:
+    return _WRAPPERS.sub("", text).replace("’", "'").replace("\r", "")
+
+
+def _words(text: str) -> str:
+    return " ".join(text.casefold().split()).strip(_CLOSING + "([.!")
+
+
+class _Careful:
+    """Take what the model declared: a box or tag, else its last statement of an answer, else a reply that is one."""
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        self._texts: dict[str, str] = {}
+        for letter, text in options.items():
+            words = _words(_plain(unicodedata.normalize("NFKC", text)))
+            if words:
+                self._texts[words] = _AMBIGUOUS if words in self._texts else letter
+
+    def read(self, reply: str, cut_off: bool) -> str | None:
+        text = without_reasoning(unicodedata.normalize("NFKC", reply))
+        if boxes := list(_BOXES.finditer(text)):
+            content, *closed = _BOX_END.split(text[boxes[-1].end() :], maxsplit=1)
+            if not closed:
+                return None
+            return self._stated(_plain(content).strip(), cut_off=False)
+        return self._stated(_plain(text).strip(), cut_off)
+
+    def _stated(self, text: str, cut_off: bool) -> str | None:
+        if cut_off:  # what was declared on the way might have been taken back; only an answer given first stands
+            opening = _LEAD_INS.search(text[:24])
+            if opening is None or _doubted(text, opening.start()):
+                return self._alone(text)
+            return self._declared(text[opening.end() :][:_WINDOW])
+        if (whole := self._whole(text)) is not None:
+            return whole
+        if statements := sorted(self._statements(text)):
+            return statements[-1][1]
+        lines = [line for line in text.splitlines() if line.strip()] or [""]
+        labelled = {letter for line in lines if (letter := self._alone(line)) is not None}
+        if (last := self._whole(lines[-1])) is not None and len(lines[-1].strip(_CLOSING + "([.")) == 1:
+            return last if labelled == {last} or self._whole(lines[0]) is None else None
+        if labelled:
+            return labelled.pop() if len(labelled) == 1 else None
+        return self._concluded(text)
+
+    def _whole(self, text: str) -> str | None:
+        """A text that is nothing but a letter, an option or a direction."""
+        words = _words(text[_skip_opening(text) :])
+        if len(words) == 1 and words.upper() in ACTION_LETTERS:
+            return words.upper()
+        return self._texts.get(_words(text), self._texts.get(words, {"left": "X", "right": "Y"}.get(words)))
+
+    def _statements(self, text: str) -> Iterator[tuple[int, str]]:
+        """Each explicit "the answer is …" that is neither denied nor supposed, with its position."""
+        for match in _LEAD_INS.finditer(text):
+            if not _doubted(text, match.start()):
+                letter = self._declared(text[match.end() : match.end() + _WINDOW])
+                if letter is not None:
+                    yield match.end(), letter
+        for match in _VERDICTS.finditer(text):
+            if not _doubted(text, match.start()):
+                paired = re.search(r"\b[A-EXY]\s(?:or|and|nor)\s$", text[max(0, match.start() - 8) : match.start()])
+                yield match.start(), _AMBIGUOUS if paired else match[1]
+
+    def _declared(self, text: str) -> str | None:
+        """What a text opens with, where an answer is expected."""
+        text = text[_skip_opening(text) :]
+        option = self._option_at(text)
+        match = re.match(r"([A-EXYa-exy])(?![\w-]|[.']\w)", text)
+        if option is not None and (match is None or re.match(r"\w\s\w", text)):
+            return option
+        if match is None:
+            move = _MOVE_FIRST.match(text) or re.match(r'(left|right)(?=[.\n"]|$)', text, re.I)
+            return _direction(move, text) if move else None
+        letter, rest = match[1].upper(), text[1:]
+        follows = re.match(r"[ \t]+([a-z].*)", rest)
+        if _REJECTED.match(rest) or (letter == "A" and follows and not _NOT_NOUNS.match(follows[1])):
+            return None
+        if _HEDGE.match(rest) or rest.lstrip(_CLOSING).startswith("?"):
+            return _AMBIGUOUS
+        labels = re.match(r"[)\].:]+[ \t]*|[ \t]+[-–—(][ \t]*", rest)
+        named = self._texts.get(_words(rest[labels.end() :].split("\n")[0])) if labels else None
+        return _AMBIGUOUS if named and named != letter and letter in OPTION_LETTERS else letter
+
+    def _option_at(self, text: str) -> str | None:
+        """The option whose text a clause consists of."""
+        words = " ".join(text.split("\n")[0].casefold().split())
+        for option in sorted(self._texts, key=len, reverse=True):
+            rest = words[len(option) :]
+            if words.startswith(option) and _ENDS_CLAUSE.match(rest) and not re.match(r"[.,]\d", rest):
+                hedged = re.match(r"[\s,]*(?:or|maybe|perhaps|possibly)\b", rest)
+                return _AMBIGUOUS if hedged else self._texts[option]
+        return None
+
+    def _alone(self, line: str) -> str | None:
+        """A line that opens with its answer: "C. A red coat", "B, because …" or "No, there is none"."""
+        text = line[_skip_opening(line) :][:_WINDOW]
+        if re.match(r"[A-EXYa-exy]\b", text) and not re.match(r"\w\s\w", text):
+            return self._declared(text) if _ENDS_CLAUSE.match(text[1:]) or _HEDGE.match(text[1:]) else None
+        if re.match(r"[A-EXY]\s(?:because|since|or|and)\b", text):
+            return self._declared(text)
+        return None if re.match(r"\d+[.)]\s+\S", text) else self._option_at(text)  # "1. First, …" is a list
+
+    def _concluded(self, text: str) -> str | None:
+        """Last resorts: a closing "so X", a closing sentence that is a letter, or a plain intention to move."""
+        ending = text[-_WINDOW:]
+        for match in reversed(list(_CONCLUSIONS.finditer(ending))):
+            rest = ending[match.end() :]
+            if not _doubted(ending, match.start()) and len(_LONE_LETTER.findall(rest)) == 1:
+                alone = self._alone(rest.strip())
+                if alone and _LONE_LETTER.match(rest[_skip_opening(rest) :]):
+                    return alone
+        if closing := re.search(r"[.!?]\s+\(?([A-EXY])[).]*$", ending):
+            return closing[1]
+        if (aside := re.search(r"\(([A-EXY])\)\.?$", ending)) and not _doubted(ending, aside.start()):
+            return aside[1] if len(re.findall(r"\([A-EXY]\)", text)) == 1 else None
+        moves = {_direction(move, text) for move in _MOVE_INTENDED.finditer(text) if not _doubted(text, move.start(1))}
+        return moves.pop() if len(moves) == 1 else None
+
+
+def _skip_opening(text: str) -> int:
+    match = _OPENING.match(text)
+    return match.end() if match else 0
+
+
+def _doubted(text: str, position: int) -> bool:
+    """Whether the clause leading up to `position` denies or merely supposes what follows."""
+    before = text[max(0, position - 100) : position]
+    return _DOUBTS.search(before[-60:]) is not None or _CONDITION.search(before) is not None
+
+
+def _direction(move: re.Match[str], text: str) -> str:
+    if re.match(r"\s?(?:\?|/|,?\s?or\b)", text[move.end() : move.end() + 8]):
+        return _AMBIGUOUS
+    return "X" if move[1].lower() in ("left", "clockwise") else "Y"
