@@ -111,7 +111,7 @@ function showEnding() {
 document.addEventListener("keydown", (event) => {
   if (state?.phase !== "turn" || !isShortcut(event)) return;
   const key = event.key.toUpperCase();
-  const letter = /^[A-E]$/.test(key) ? key : /^[1-5]$/.test(key) && LETTERS[key - 1];
+  const letter = /^[A-E]$/.test(key) && key; // not digits, which the options of a counting question already are
   const tabbedTo = event.target.matches("button:focus-visible") && event.target.value !== selected;
   const confirms = key === "ENTER" && !tabbedTo;
   if (!letter && !confirms && !MOVES[key]) return;

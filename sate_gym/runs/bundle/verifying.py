@@ -34,6 +34,8 @@ class VerifiedRun(NamedTuple):
     """Its folder inside the bundle."""
     metrics: dict[str, Any]
     checked_against_data: bool
+    replies_checked: bool
+    """False where there are replies, other than bare letters, and no reply rule to read them by."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Verified:
             f"that the questions, answers and first views in {', '.join(unchecked)} are the data's own, and that none "
             "is left out: give --data to check"
         )
-        return [trusted] * bool(unchecked) + [_UNSIGNED]
+        unread = [run.name for run in self.runs if not run.replies_checked]
+        unruled = f"that the replies in {', '.join(unread)} led to the actions: the policy names no reply rule"
+        return [trusted] * bool(unchecked) + [unruled] * bool(unread) + [_UNSIGNED]
 
     def as_json(self) -> dict[str, Any]:
         runs = [
@@ -61,9 +65,11 @@ class Verified:
     def __str__(self) -> str:
         episodes = sum(run.metrics["total_samples"] for run in self.runs)
         lines = [
-            f"Verified {self.path}: {episodes:,} episodes replay under the environment's rules, any replies give the "
-            "logged actions, and the figures and CSV follow from them."
+            f"Verified {self.path}: {episodes:,} episodes replay under the environment's rules, and the figures and "
+            "CSV follow from them."
         ]
+        if read := [run.name for run in self.runs if run.metrics["parser"]]:
+            lines.append(f"The replies of {', '.join(read)}, read again by their rule, give the logged actions.")
         if checked := [run.name for run in self.runs if run.checked_against_data]:
             lines.append(f"The questions of {', '.join(checked)} are those of the data.")
         return "\n".join([*lines, *(f"Not proved: {claim}." for claim in self.not_proved)])
@@ -99,8 +105,9 @@ def open_verified(
             except SateGymError as error:
                 faults, metrics = [str(error).replace(f"{folder}{os.sep}", "")], {}
             problems += [f"{folder.name}/{fault}" for fault in faults]
-            runs.append(run)
-            results.append(VerifiedRun(folder.name, metrics, truth is not None))
+            if not faults:
+                runs.append(run)
+                results.append(VerifiedRun(folder.name, metrics, truth is not None, _replies_are_checked(run)))
         if problems or changed:
             cure = "Ask its author to pack the runs again with `sate-gym submit`."
             raise DataError(f"{path}: FAILS verification. {cure}", problems + changed)
@@ -154,6 +161,14 @@ def _check(run: Run, read_reply: ReplyReader, truth: QuestionSource | None) -> t
         if line := next((n for n, (one, other) in enumerate(zip_longest(theirs, ours), 1) if one != other), None):
             faults.append(f"{PREDICTIONS}, line {line}: is not what the episodes give")
     return faults, metrics
+
+
+def _replies_are_checked(run: Run) -> bool:
+    return bool(run.manifest.policy_settings.get("parser")) or all(
+        turn.reply in (None, action.letter)
+        for episode, _, actions in sate.played(run)
+        for turn, action in zip(episode.turns, actions, strict=True)
+    )
 
 
 def _plan_faults(run: Run, truth: QuestionSource | None) -> Iterator[str]:

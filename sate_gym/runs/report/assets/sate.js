@@ -52,7 +52,6 @@ function ring(episode) {
     { class: "ring" },
     svg("svg", { viewBox: "-112 -110 224 220", role: "img", "aria-label": path }, svg("circle", { class: "orbit", r: radius }), walk, cameras),
     html("p", { class: "small" }, path),
-    episode.evidence && html("p", { class: "faint small" }, `Evidence (ringed): ${episode.evidence.map((set) => set.join(" + ")).join(" or ")}`),
   );
 }
 
@@ -111,6 +110,7 @@ function detail(episode) {
           episode.early && html("span", { class: "pill warn" }, "stopped before seeing the evidence"),
         ),
         html("ul", { class: "options" }, episode.options.map((text, place) => option(episode, text, place))),
+        episode.evidence && html("p", { class: "faint small evidence" }, `Views that settle it (ringed): ${episode.evidence.map((set) => set.join("+")).join(" or ")}`),
       ),
       ring(episode),
     ),

@@ -15,7 +15,7 @@ function onKey(event) {
 function frame(episode, place) {
   const [width, height] = episode.size;
   const href = pictureSource(episode, place);
-  const letters = Math.max(width, height) / 42;
+  const letters = Math.max(width, height) / 36;
   const boxes = (kind) =>
     (episode[kind] ?? []).map((track) => {
       if (!track.boxes[place]) return null;
@@ -99,7 +99,8 @@ function detail(episode) {
     for (const line of lanes.querySelectorAll("line")) filled(line, { x1: time, x2: time }, []);
   }
   stepFrame = (step) => show(current + step);
-  show(0);
+  const hasBox = (kind, place) => (episode[kind] ?? []).some((track) => track.boxes[place]);
+  show(episode.frames.findIndex((_, place) => hasBox("true", place) && hasBox("predicted", place)));
 
   const turns = episode.turns.map((turn, place) =>
     html(
