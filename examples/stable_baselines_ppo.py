@@ -24,7 +24,7 @@ parser.add_argument("--steps", type=int, default=50_000)
 parser.add_argument("--episodes", type=int, default=300, help="how many test episodes to play")
 arguments = parser.parse_args()
 
-model = PPO("MultiInputPolicy", make_env("train"), n_steps=256, seed=0, verbose=1)
+model = PPO("MultiInputPolicy", make_env("train"), n_steps=min(256, arguments.steps), seed=0, verbose=1)
 model.learn(arguments.steps)
 
 test = make_env("test")

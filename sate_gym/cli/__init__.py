@@ -15,6 +15,7 @@ from sate_gym.cli.report import report
 from sate_gym.cli.score import score
 from sate_gym.cli.submit import submit
 from sate_gym.cli.train import train
+from sate_gym.cli.tune import tune
 from sate_gym.terminal import plain_errors
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
@@ -22,6 +23,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 data = typer.Typer(no_args_is_help=True, help="Download, check and make data.")
 app.command("eval")(evaluate)
 app.command()(score)
+app.command()(tune)
 app.command()(report)
 app.command()(leaderboard)
 app.command()(submit)
