@@ -60,8 +60,8 @@ def generate(
                 console.print(f"Generated {done:,} of {order.total:,} records", highlight=False)
 
         export(order, out.expanduser(), advance)
-    episodes = f", {order.demonstrations:,} demonstrations" if demonstrations else ""
     print(
-        f"Wrote {count:,} questions, {rows:,} training rows, {order.val_rows:,} validation rows{episodes} to "
-        f"{printable(str(out))}.\nThe scenes are generated ({order.spec}), and are not SATE-Bench."
+        f"Wrote {printable(str(out))}. Questions: {count:,}; training rows: {rows:,}; validation rows: "
+        f"{order.val_rows:,}; demonstrations: {order.demonstrations:,}.\n"
+        f"The scenes are generated ({order.spec}), and are not SATE-Bench."
     )
