@@ -21,6 +21,9 @@ from sate_gym.errors import DataError, quoted
 from sate_gym.files import as_utf8, read_bytes
 
 MAX_FILE_BYTES = 2**30
+MAX_OBJECTS = 2_000_000
+MAX_ZIP_RATIO = 800
+"""Deflate packs a file of nothing but nulls about 690 to 1."""
 MEMBER = "submission.json"
 
 _Box = tuple[float, float, float, float]
@@ -69,6 +72,8 @@ def read_content(path: Path) -> tuple[bytes, list[str]]:
 
 def parse(content: bytes, origin: object) -> Any:
     """The JSON value in `content`, with its keys in lower case and a `Spatial` for every `spatial`."""
+    if _count(content, "{") > MAX_OBJECTS:
+        raise DataError(f"{origin}: holds over {MAX_OBJECTS:,} tracks or other objects. Keep fewer, or check the path.")
     return _parse_tidy(content) or _parse_any(content, origin)
 
 
@@ -86,6 +91,11 @@ def _unzip(content: bytes, path: Path) -> tuple[bytes, list[str]]:
                 raise DataError(
                     f"{path}: unpacks to {member.file_size / 2**20:,.0f} MiB, which is larger than the limit of "
                     f"{MAX_FILE_BYTES / 2**20:,.0f} MiB. Keep fewer tracks, or split it by dataset."
+                )
+            if member.file_size > max(2**24, MAX_ZIP_RATIO * member.compress_size):
+                raise DataError(
+                    f"{path}: unpacks to over {MAX_ZIP_RATIO} times its size, which is too large to be a real "
+                    "submission. Check the path, or unzip it yourself."
                 )
             # The other methods unpack without regard to the size asked for.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -109,7 +119,7 @@ def _parse_tidy(content: bytes) -> Any:
     tracks = [track for query in queries for track in query.get("tracks", ())]
     # msgspec passes over unknown and repeated keys in silence, but each leaves a colon that nothing accounts for.
     texts = [value for record in (*groups, *queries) for value in record.values() if isinstance(value, str)]
-    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != _count_colons(content):
+    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != _count(content, ":"):
         return None
     try:
         for track in tracks:
@@ -120,18 +130,20 @@ def _parse_tidy(content: bytes) -> Any:
     return document
 
 
-def _count_colons(content: bytes) -> int:
+def _count(content: bytes, character: str) -> int:
+    """`content.count`, with vector instructions."""
     text, step = np.frombuffer(content, np.uint8), 1 << 18
-    return sum(int(np.count_nonzero(text[start : start + step] == ord(":"))) for start in range(0, len(text), step))
+    return sum(
+        int(np.count_nonzero(text[start : start + step] == ord(character))) for start in range(0, len(text), step)
+    )
 
 
 def _decode_spatial(text: bytes) -> Spatial:
     """Count the nulls before the first box and after the last, and decode only what lies between."""
     start, stop = text.find(b"[", 1), text.rfind(b"]", 0, -1) + 1
-    if start > 0 and text.startswith(b"["):
-        before, after = text[1:start].translate(None, b" \t\r\n"), text[stop:-1].translate(None, b" \t\r\n")
-        leading, trailing = len(before) // 5, len(after) // 5
-        if before == b"null," * leading and after == b",null" * trailing:
+    for comma in (b",", b", ") if start > 0 else ():
+        leading, trailing = ((size - 1) // (4 + len(comma)) for size in (start, len(text) - stop))
+        if text[:start] == b"[" + (b"null" + comma) * leading and text[stop:] == (comma + b"null") * trailing + b"]":
             return _pack(_BOXES.decode(b"[" + text[start:stop] + b"]"), leading, trailing)
     return _pack(_BOXES.decode(text))
 

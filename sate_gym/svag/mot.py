@@ -1,5 +1,6 @@
 """Read MOTChallenge text: rows of `frame, id, x, y, width, height, …`, with frames counted from 1."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -40,12 +41,12 @@ def _table(path: Path) -> NDArray[np.float64]:
     """The first seven columns of every row."""
     rows, problems = [], []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        line = line.replace('"', "").strip(" \t,;\ufeff\x1a")
-        if not line or line.startswith(("#", "sep=")) or _HEADER.match(line):
+        line = line.strip(" \t,;\ufeff\x1a")
+        if not line or line.startswith(("#", "sep=")) or _HEADER.match(line.lstrip('"')):
             continue
         try:
             row = [*map(float, _cells(line)[:7]), 1.0][:7]
-        except ValueError:
+        except (ValueError, csv.Error):
             row = []
         if len(row) < 7:
             problems.append(f"line {number}: {quoted(line)} should be the numbers frame, id, x, y, width, height.")
@@ -65,7 +66,7 @@ def _table(path: Path) -> NDArray[np.float64]:
 def _cells(line: str) -> list[str]:
     """Split at commas, unless semicolons, tabs or spaces do that job; a comma is then a decimal mark."""
     if ";" in line:
-        return line.replace(",", ".").split(";")
+        return line.replace('"', "").replace(",", ".").split(";")
     if "," in line.split(maxsplit=1)[0] or " ," in line:
-        return line.split(",")
-    return line.replace(",", ".").split("\t" if "\t" in line else None)
+        return next(csv.reader([line], skipinitialspace=True)) if '"' in line else line.split(",")
+    return line.replace('"', "").replace(",", ".").split("\t" if "\t" in line else None)

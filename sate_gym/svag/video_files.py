@@ -33,7 +33,7 @@ class VideoFile:
         with _explained(path), _open(path) as container:
             stream = container.streams.video[0]
             self.fps = float(stream.average_rate or stream.guessed_rate or 0)
-            reordered = stream.codec_context.has_b_frames
+            reordered, is_avi = stream.codec_context.has_b_frames, container.format.name == "avi"
             for packet in container.demux(stream):
                 if packet.size:
                     digest.update(packet)
@@ -43,7 +43,7 @@ class VideoFile:
         keyframes = [stamp for stamp, is_keyframe, _ in packets if is_keyframe]
         # Formats without display times, such as AVI, get made-up ones in the order of decoding.
         trusted = None not in stamps and len(set(stamps)) == len(stamps) and bool(keyframes)
-        self.seekable = trusted and not (reordered and stamps == sorted(stamps)) and container.format.name != "avi"
+        self.seekable = trusted and not (reordered and stamps == sorted(stamps)) and not is_avi
         self.keyframes = np.sort(keyframes if self.seekable else [])
         shown = [stamp for stamp, _, hidden in packets if self.seekable and not hidden and stamp >= keyframes[0]]
         self.stamps = np.sort(shown)

@@ -36,6 +36,13 @@ def test_gymnasium_has_no_complaint(annotations):
     check_env(gym.make(ID, data=annotations, num_frames=2).unwrapped)
 
 
+def test_the_default_data_is_generated():
+    env = gym.make(ID, num_frames=2).unwrapped
+    with warnings.catch_warnings(action="error"):
+        check_env(env, skip_render_check=True)
+    assert env.source.summary.generated
+
+
 @pytest.mark.parametrize("index", [0, 2, 4])
 def test_look_then_answer(env, index):
     observation, info = env.reset(options={"index": index})

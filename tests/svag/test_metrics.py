@@ -6,13 +6,13 @@ from msgspec.structs import replace
 from svag import plain_scorer
 from svag.making import scenes, track
 
-# TrackEval divides 0 by 0 for tracks without boxes, and never uses the result.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:trackeval")
-
 from sate_gym.metrics import matching, official, strict
 from sate_gym.metrics.hota import HotaCounts, hota
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES, merged, retrieval, temporal_iou, temporal_nms
 from sate_gym.svag import read_mot
+
+# TrackEval divides 0 by 0 for tracks without boxes, and never uses the result.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:trackeval")
 
 
 @settings(max_examples=100)

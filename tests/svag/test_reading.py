@@ -163,6 +163,16 @@ def test_any_value_anywhere_is_read_or_refused(tmp_path_factory, key, value):
             assert len(read(path)) == 1
 
 
+def test_bloated_files_are_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "s.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("submission.json", bytes(2**25))
+    with pytest.raises(DataError, match="800 times its size"):
+        read_submission(tmp_path / "s.zip")
+    (tmp_path / "s.json").write_text('{"queries": [' + "{}," * 2_000_000 + "{}]}")
+    with pytest.raises(DataError, match="over 2,000,000 tracks"):
+        read_submission(tmp_path / "s.json")
+
+
 def test_zips(clean, monkeypatch):
     def zipped(*names):
         with zipfile.ZipFile(clean.with_suffix(".zip"), "w", zipfile.ZIP_DEFLATED) as archive:
@@ -200,6 +210,7 @@ def test_motchallenge_text(tmp_path, text):
     [
         ("1,1,0,0,4,4\n0,1,0,0,4,4", "line 2: the frame is 0"),
         ("1,1,0,0,4", "line 1"),
+        ('1,1,"1,116.37",0,4,4', "line 1"),
         ("frame,id,x1,y1,x2,y2\n1,1,0,0,4,4", "line 1"),
         ("1,3,0,0,4,4\n1,3,9,9,4,4", "track 3: is repeated in frame 1"),
         ("1,3,nan,0,4,4", "track 3.*NaN"),

@@ -46,6 +46,14 @@ def test_the_oracle_scores_100_on_real_clips(shared, tmp_path):
     assert score_files(truth, tmp_path / "s.zip", "strict")["overall"]["m-HIoU"] == 100
 
 
+def test_the_oracle_scores_100_on_generated_clips(tmp_path):
+    metrics = run("oracle", "generated:easy/test", tmp_path / "run", limit=3).metrics
+    assert metrics["generated"] and metrics["strict"]["overall"]["m-HIoU"] == 100
+    with pytest.warns(SateGymWarning, match="clips are generated"):
+        submit([tmp_path / "run"], tmp_path / "s.zip")
+    assert len(read_submission(tmp_path / "s.zip")) == 3
+
+
 @pytest.mark.parametrize("policy", ["random", rough])
 def test_a_runs_figures_are_those_of_its_submission(annotations, tmp_path, policy):
     metrics = run(policy, annotations, tmp_path / "run").metrics
