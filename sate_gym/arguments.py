@@ -2,11 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sate_gym.errors import SettingError, quoted
-from sate_gym.images import Size
+from sate_gym.images import ImageCache, Size
 
 MAX_IMAGE_SIDE = 8192
 RENDER_MODES = ("human", "rgb_array")
@@ -32,6 +32,18 @@ def image_size(value: Any) -> Size:
         raise SettingError(f"image_size must be (width, height), such as (1280, 720), not {quoted(value)}.")
     width, height = (whole_number("Each side of image_size", side, 1, MAX_IMAGE_SIDE) for side in value)
     return width, height
+
+
+def image_cache(value: Any) -> ImageCache:
+    """`value` if it is a cache to share, or else a new one of that many megabytes."""
+    return value if isinstance(value, ImageCache) else ImageCache(int(non_negative("cache", value) * 2**20))
+
+
+def chosen_index(options: Mapping[str, Any] | None) -> int | None:
+    """The index that the options of `reset` ask for, if any."""
+    if unknown := set(options or ()) - {"index"}:
+        raise SettingError(f"The only option of reset is 'index', not {quoted(sorted(unknown, key=str))}.")
+    return whole_number("index", options["index"], 0, 2**63 - 1) if options else None
 
 
 def render_mode(value: str | None) -> str | None:

@@ -183,6 +183,8 @@ class Job:
         indices = self.benchmark.indices
         if indices is None and limit is None:
             raise SettingError(f"{self.benchmark.summary.name} is endless. Give --limit, or use the test split.")
+        if indices is None and config.tasks:
+            raise SettingError(f"{self.benchmark.summary.name} is endless, so --task cannot list it. Use val or test.")
         self.plan: Sequence[int] = range(limit or 0) if indices is None else indices[:limit]
         self.policy: Policy = make_policy(policy, env, config)
         if config.budget is not None and self.policy.batched:

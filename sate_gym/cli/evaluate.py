@@ -34,7 +34,8 @@ def evaluate(
         list[str] | None, Option("--task", metavar="NAME", help="Keep only this task. Repeatable.")
     ] = None,
     skip_missing: Annotated[
-        bool, Option("--skip-missing", help="Skip questions whose Ego-Exo4D frames are missing; results are partial.")
+        bool,
+        Option("--skip-missing", help="Skip what needs missing Ego-Exo4D frames or SVAG videos; results are partial."),
     ] = False,
     image_size: Annotated[str | None, Option(metavar="WxH", help="The size of the views. 1280x720 for SATE.")] = None,
     max_turns: Annotated[int | None, Option(metavar="N", help="The turn limit. 8 by default.")] = None,

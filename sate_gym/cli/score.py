@@ -6,15 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sate_gym.errors import SettingError
+from sate_gym.errors import SettingError, printable
 
 
 def score(
     path: Annotated[
-        Path | None, Argument(metavar="[RUN_DIR_OR_PREDICTIONS_CSV]", help="A run folder, or SATE's predictions.csv.")
+        Path | None,
+        Argument(metavar="[RUN_DIR_OR_PREDICTIONS_CSV]", help="A run folder, a predictions.csv or a bundle."),
     ] = None,
     data: Annotated[
-        Path | None, Option(help="The questions of a predictions.csv, so that its intervals can resample scenes.")
+        Path | None, Option(help="The questions: for a CSV's intervals over scenes, or to check a bundle against.")
     ] = None,
     ground_truth: Annotated[Path | None, Option(metavar="FILE", help="SVAG: the annotations.")] = None,
     submission: Annotated[Path | None, Option(metavar="FILE", help="SVAG: the predictions, as JSON or zip.")] = None,
@@ -22,7 +23,7 @@ def score(
     per_query: Annotated[bool, Option("--per-query", help="SVAG: also list each query's figures.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Score a run, a predictions.csv or an SVAG submission. No file is changed."""
+    """Score results, or verify a bundle. No file is changed."""
     if ground_truth and submission and not path and not data:
         from sate_gym.cli.score_svag import score_submission
 
@@ -34,10 +35,16 @@ def score(
             "--protocol and --per-query go with the latter."
         )
     from sate_gym.runs import scoring
+    from sate_gym.runs.bundle import is_bundle, verify_bundle
     from sate_gym.runs.tables import print_results
+    from sate_gym.sate.replies import read_reply
 
-    metrics = scoring.score(path, data)
+    verified = verify_bundle(path, read_reply, data) if is_bundle(path) else None
+    results = [run.metrics for run in verified.runs] if verified else [scoring.score(path, data)]
     if as_json:
-        print(json.dumps(metrics, indent=2))
-    else:
+        print(json.dumps(verified.as_json() if verified else results[0], indent=2))
+        return
+    for metrics in results:
         print_results(metrics)
+    if verified:
+        print(printable(str(verified)))

@@ -11,7 +11,7 @@ _RUN_FILES = ("run.json", "metrics.json", "queries.json")
 
 
 def submit(
-    runs: Annotated[list[Path] | None, Argument(metavar="[RUN_DIR]...", help="SVAG run folders to merge.")] = None,
+    runs: Annotated[list[Path] | None, Argument(metavar="[RUN_DIR]...", help="The run folders.")] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The zip to write, or a .json file.")] = Path("submission.zip"),
     queries: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Annotations that list the queries. May be repeated.")
@@ -26,7 +26,7 @@ def submit(
     ] = None,
     nms: Annotated[float | None, Option(metavar="IOU", help="Apply temporal NMS to --windows, such as 0.7.")] = None,
 ) -> None:
-    """Build and check the SVAG leaderboard's zip, from runs or from a tracker's and a retriever's outputs."""
+    """Write the SVAG leaderboard's zip, or a verifiable bundle of SATE runs."""
     if bool(runs) == bool(tracks or windows) or not (runs or queries):
         raise SettingError("Give either run folders, or --queries with --tracks and --windows.")
     if nms is not None and not (windows and 0 <= nms <= 1):
@@ -34,6 +34,13 @@ def submit(
     inputs = [*(queries or ()), *(windows or ()), *(run / name for run in runs or () for name in _RUN_FILES)]
     if out.suffix.lower() not in (".zip", ".json") or out.resolve() in {path.resolve() for path in inputs}:
         raise SettingError(f"--out must be a .zip or .json file that is not among the inputs, not {out}.")
+    from sate_gym.runs.bundle import is_sate_run, write_bundle
+
+    if runs and any(map(is_sate_run, runs)):
+        if queries:
+            raise SettingError("--queries is for SVAG runs. Leave it out.")
+        print(printable(write_bundle(runs, out)))
+        return
     from sate_gym.runs.svag_merge import list_queries, merge_runs
     from sate_gym.svag.submission import write_submission
     from sate_gym.svag.two_stage import join_outputs

@@ -44,7 +44,7 @@ class SateBenchmark:
 
     def __init__(self, env_id: str, data: Any, options: Mapping[str, Any]) -> None:
         for name in options.keys() - {"image_size", "max_turns", "step_penalty", "tasks", "skip_missing"}:
-            raise SettingError(f"{name} does not apply to {env_id}. Leave it out, or choose another --env.")
+            raise SettingError(f"{name} does not apply to {env_id}. Leave it out, or give --env SVAG-Grounding-v0.")
         self.env_id = env_id
         self._env = env = _ENVS[env_id](data, **options)
         self.summary, self.indices = env.source.summary, env.source.indices

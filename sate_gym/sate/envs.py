@@ -64,9 +64,7 @@ class SateEnv(gym.Env[Observation, int], ABC):
             "step_penalty", self.default_step_penalty if step_penalty is None else step_penalty
         )
         self.render_mode = arguments.render_mode(render_mode)
-        if not isinstance(cache, ImageCache):
-            cache = ImageCache(int(arguments.non_negative("cache", cache) * 2**20))
-        self.cache = cache
+        self.cache = arguments.image_cache(cache)
         self.source = open_source(data, self.setting, tasks, skip_missing)
 
         self.action_space = spaces.Discrete(len(Action))  # type: ignore[assignment]
@@ -89,12 +87,8 @@ class SateEnv(gym.Env[Observation, int], ABC):
     ) -> tuple[Observation, dict[str, Any]]:
         """Start on a random question, or with `options={"index": n}` on the one whose `index` is n."""
         super().reset(seed=seed)
-        if unknown := set(options or ()) - {"index"}:
-            raise SettingError(f"The only option of reset is 'index', not {quoted(sorted(unknown, key=str))}.")
-        if options:
-            question = self.source.question(arguments.whole_number("index", options["index"], 0, 2**63 - 1))
-        else:
-            question = self.source.sample(self.np_random)
+        index = arguments.chosen_index(options)
+        question = self.source.sample(self.np_random) if index is None else self.source.question(index)
         self._question, self._path, self._ending = question, [question.shown_views[0]], None
         return self._observe(question)
 

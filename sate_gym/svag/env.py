@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from sate_gym import arguments
 from sate_gym.display import Window
-from sate_gym.errors import SettingError, quoted
+from sate_gym.errors import SettingError
 from sate_gym.images import ImageCache, Size
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.metrics.strict import score_query
@@ -83,9 +83,7 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
         self.max_turns = arguments.whole_number("max_turns", max_turns, 1, 1000)
         self.step_penalty = arguments.non_negative("step_penalty", step_penalty)
         self.render_mode = arguments.render_mode(render_mode)
-        if not isinstance(cache, ImageCache):
-            cache = ImageCache(int(arguments.non_negative("cache", cache) * 2**20))
-        self.cache = cache
+        self.cache = arguments.image_cache(cache)
         self.source = open_source(data, videos, skip_missing)
 
         self.action_space = actions.action_space()
@@ -105,12 +103,8 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
     ) -> tuple[Observation, dict[str, Any]]:
         """Start on a random query, or with `options={"index": n}` on the one at position n, counted from 0."""
         super().reset(seed=seed)
-        if unknown := set(options or ()) - {"index"}:
-            raise SettingError(f"The only option of reset is 'index', not {quoted(sorted(unknown, key=str))}.")
-        if options:
-            query = self.source.query(arguments.whole_number("index", options["index"], 0, 2**63 - 1))
-        else:
-            query = self.source.sample(self.np_random)
+        index = arguments.chosen_index(options)
+        query = self.source.sample(self.np_random) if index is None else self.source.query(index)
         return self._enter(self._look(query, 1, 1, query.video_length))
 
     def step(self, action: GroundingAction) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
