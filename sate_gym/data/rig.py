@@ -15,8 +15,7 @@ from sate_gym.images import load_rgb
 from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.reader import MAX_VIEWS
 from sate_gym.sate.records import TASKS
-from sate_gym.svag.frame_folders import _is_picture as is_picture
-from sate_gym.svag.frame_folders import _natural_order as natural_order
+from sate_gym.svag.frame_folders import is_picture, natural_order
 from sate_gym.svag.video_files import SUFFIXES, VideoFile
 
 

@@ -20,6 +20,7 @@ from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import EPISODES, Run
 from sate_gym.svag import actions
 from sate_gym.svag.actions import GroundingAction
+from sate_gym.svag.diagnostics import Diagnostics, diagnostics_text
 from sate_gym.svag.env import GroundingEnv
 from sate_gym.svag.opening import FileSource
 from sate_gym.svag.records import Query
@@ -28,6 +29,8 @@ from sate_gym.svag.submission import json_chunks, leaderboard_form
 from sate_gym.svag.tables import report_text
 
 QUERIES = "queries.json"
+WINDOW_MODES = ("window", "instances", "given")
+"""The values of a policy's `mode` in which it finds no boxes itself, and is judged by the box-free figures."""
 _ARGUMENTS = ("num_frames", "image_size", "max_turns", "step_penalty")
 
 
@@ -135,8 +138,10 @@ class SvagBenchmark:
     @staticmethod
     def score(run: Run) -> dict[str, Any]:
         """The shape of `sate-gym score --json` for the episodes played. Without ground truth, `overall` is None."""
-        scores, steps, rewards = [], [], []
+        scores, steps, rewards, diagnostics = [], [], [], Diagnostics()
         for episode, facts, score in played(run):
+            for turn in episode.turns[-1:]:
+                diagnostics.add(turn)
             steps.append(len(episode.turns))
             scores += [score] if score else []
             rewards += [episode.reward] if facts.scored else []
@@ -151,6 +156,8 @@ class SvagBenchmark:
             "avg_steps": fmean(steps) if steps else None,
             "avg_reward": fmean(rewards) if rewards else None,
             **figures,
+            "windows_only": run.manifest.policy_settings.get("mode") in WINDOW_MODES,
+            **diagnostics.figures(),
             "inference_time_hours": run.manifest.seconds / 3600,
             **run.standing(),
         }
@@ -164,10 +171,15 @@ class SvagBenchmark:
         if not metrics["total_samples"]:
             return Text("No episode has finished.")
         played = f"{metrics['total_samples']:,} episodes, of {metrics['avg_steps']:.2f} steps on average"
+        notes = diagnostics_text(metrics)
         if not metrics["scored"]:
-            return Text(f"{played}: all unscored, as they have no ground truth. `sate-gym submit` packs the answers.")
+            unscored = f"{played}: all unscored, as they have no ground truth. `sate-gym submit` packs the answers."
+            return Text("\n".join([unscored, *notes]))
+        if windows_only := metrics.get("windows_only", False):
+            notes.insert(0, "The model was asked only when, so the box-free figures are the ones to report.")
         reward = f"{played}; {metrics['unscored']:,} unscored. Mean reward: {metrics['avg_reward']:.3f}"
-        return Text("\n\n".join([report_text(metrics), report_text(metrics["strict"]), reward]))
+        reports = [report_text(metrics), report_text(metrics["strict"], box_free=windows_only)]
+        return Text("\n\n".join([*reports, "\n".join([reward, *notes])]))
 
 
 def played(run: Run) -> Iterator[tuple[EpisodeRecord, Facts, QueryScore | None]]:

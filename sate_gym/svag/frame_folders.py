@@ -26,10 +26,10 @@ class FrameFolder:
             info = _sequence_info(entries["seqinfo.ini"]) if "seqinfo.ini" in entries else {}
             self.path = entries.get(info.get("imdir", "").lower()) or entries.get("img1") or folder
             with os.scandir(self.path) as listing:
-                sizes = {entry.name: entry.stat().st_size for entry in listing if _is_picture(entry.name)}
+                sizes = {entry.name: entry.stat().st_size for entry in listing if is_picture(entry.name)}
         except OSError as error:
             raise DataError(f"{error.filename}: cannot be read ({error.strerror}). Check the path.") from error
-        self._names = sorted(sizes, key=_natural_order)
+        self._names = sorted(sizes, key=natural_order)
         self.length = len(self._names)
         rate = info.get("framerate", "").replace(",", ".")
         self.fps = float(rate) if re.fullmatch(r"\d+\.?\d*", rate) else 0.0
@@ -76,11 +76,11 @@ class FrameFolder:
         return None
 
 
-def _is_picture(name: str) -> bool:
+def is_picture(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
 
 
-def _natural_order(name: str) -> tuple[list[int | str], str]:
+def natural_order(name: str) -> tuple[list[int | str], str]:
     """`9.jpg` comes before `10.jpg`."""
     parts = re.split(r"([0-9]+)", name.lower())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name

@@ -14,7 +14,7 @@ _LEFT_OUT = {
 }
 
 
-def report_text(report: dict[str, Any]) -> str:
+def report_text(report: dict[str, Any], box_free: bool = False) -> str:
     """One protocol's report: a row per figure, a column per dataset, and any rows per query before them."""
     protocol = report["protocol"]
     columns = [report["overall"], *report["datasets"].values()]
@@ -24,7 +24,7 @@ def report_text(report: dict[str, Any]) -> str:
     rows = [["", "overall", *report["datasets"]]]
     rows += [[name, *(form.format(column[name]) if name in column else "–" for column in columns)] for name in names]
     free = report.get("box_free")
-    if free and free["overall"]["mIoU"] and not report["overall"]["HOTA"]:  # a method that gives only windows
+    if free and (box_free or (free["overall"]["mIoU"] and not report["overall"]["HOTA"])):  # windows without boxes
         columns = [free["overall"], *free["datasets"].values()]
         rows += [[f"box-free {name}", *(form.format(column[name]) for column in columns)] for name in columns[0]]
     lines = [_TITLES[protocol], *_per_query(report.get("per_query", ())), *_aligned(rows, left=1)]

@@ -16,7 +16,7 @@ QWEN_PATCH = 28
 """Qwen2.5-VL's processor rounds each side of a picture to a multiple of this."""
 
 _FAMILIES = (
-    (re.compile(r"qwen[-_ ]?2[._-]?5", re.I), "xyxy-resized"),
+    (re.compile(r"qwen[-_ ]?2[._-]?5[-_ ]?(?:vl|omni)", re.I), "xyxy-resized"),
     (re.compile(r"gemini|gemma", re.I), "yxyx-1000"),
 )
 

@@ -8,7 +8,6 @@ import numpy as np
 from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy
-from sate_agents.sate.replies import reasoning_in
 from sate_agents.svag import pictures, repairs
 from sate_agents.svag.boxes import Canvas, format_for
 from sate_agents.svag.candidates import Candidates
@@ -18,6 +17,7 @@ from sate_agents.svag.selection import scored, select
 from sate_gym.errors import SettingError
 from sate_gym.images import Size, fitted_box
 from sate_gym.runs.records import Decision, Usage
+from sate_gym.sate.replies import reasoning_in
 from sate_gym.svag.actions import MAX_BOXES, MAX_TRACKS, answer, look
 from sate_gym.svag.records import Track
 

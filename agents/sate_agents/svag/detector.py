@@ -53,8 +53,8 @@ class Detector:
         self._phrases = (asked or list(ACTORS)) if self.open_vocabulary else None
         if self._phrases == ["all"]:
             raise SettingError("An open-vocabulary detector needs names, as in --set detector_classes=person,dog.")
-        self.classes = None if self.open_vocabulary else self._class_numbers(asked)
-        """The classes to keep, of those that `detect` gives. None for all."""
+        self.classes = None if self.open_vocabulary else self._classes(asked)
+        """The names of the classes to keep, by the numbers that `detect` gives. None for all."""
         self.usual_threshold = 0.3 if self.open_vocabulary else 0.95 if kind.model_type in _SURE else 0.5
         self.identity = {"revision": revision, "size": config.detector_size, "phrases": self._phrases}
         """All that decides what `detect` gives."""
@@ -93,7 +93,7 @@ class Detector:
             model = model.to("cuda" if device == "auto" else device).eval()
             return transformers.AutoProcessor.from_pretrained(self._name), model
 
-    def _class_numbers(self, asked: list[str]) -> list[int] | None:
+    def _classes(self, asked: list[str]) -> dict[int, str] | None:
         if asked == ["all"]:
             return None
         labels = {int(number): name.lower() for number, name in self._architecture.id2label.items()}
@@ -105,7 +105,7 @@ class Detector:
                 f"{', '.join(close)}, or an open-vocabulary detector."
             )
         wanted = set(asked or ACTORS)
-        return sorted(number for number, name in labels.items() if {name, _SPELLINGS.get(name)} & wanted) or None
+        return {number: name for number, name in labels.items() if {name, _SPELLINGS.get(name)} & wanted} or None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from sate_agents.chat import Reply
 from sate_agents.config import Config
-from sate_agents.sate.replies import read_reply
 from sate_agents.svag import repairs
 from sate_agents.svag.replies import Claim, Reading, Window, read_grounding
 from sate_agents.svag.times import Timeline
+from sate_gym.sate.replies import read_reply
 from sate_gym.svag.actions import evenly_spaced
 from sate_gym.svag.records import Track
 
@@ -85,8 +85,10 @@ def scored_windows(call: Call, reading: Reading) -> dict[int, list[list[float]]]
             own = list(reading.claims)
         rows: list[list[float]] = []
         for claim in own:
-            windows = [_reaching(window, shown, first, last) for window in claim.windows] or [Window(first, last)]
+            windows = [_reaching(window, shown, first, last) for window in claim.windows]
             found = repairs.windows_of(Claim(score=claim.score, windows=windows), first, last)
+            if not len(found) and claim.score is not None:  # it said whether, but not usably when
+                found = np.array([[first, last, claim.score]])
             found[:, 2] = found[:, 2].clip(max=1 if claim.score is None else claim.score)
             rows += found.tolist()
         verdicts[track.track_id] = rows or [[first, last, 0.0]]

@@ -8,11 +8,11 @@ import re
 import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
-from sate_agents.sate.replies import without_reasoning
 from sate_agents.svag.salvage import number_in, values_in
 from sate_agents.svag.times import Timeline
+from sate_gym.sate.replies import without_reasoning
 
 MAX_REPLY_CHARACTERS = 2_000_000
 
@@ -43,8 +43,9 @@ _PROSE_MOMENT = re.compile(rf"(?=frame|[\d.]{{1,12}}\s?s|\d{{1,3}}:\d\d)({_TIME}
 _PROSE_SPAN = re.compile(
     rf"between\s({_TIME})\sand\s({_TIME})|({_TIME})\s?(?:-|–|—|to|through|until|and\sends\s(?:at|in))\s?({_TIME})", re.I
 )
-_PROSE_LOOK = re.compile(r"\b(?:look\s?(?:closer|more|again|at|[(:\[])|zoom|inspect)", re.I)
-_PROSE_NOBODY = re.compile(r"\W*(?:no|none|nobody|nothing|there\s(?:is|are)\sno)\b", re.I)
+_PROSE_LOOK = re.compile(r"(?:^\W*|\b(?:I|me|let's)\b[^.\n]{0,40}\b)(?:look|zoom|inspect)\b", re.I | re.M)
+_PROSE_SCORE = re.compile(r"(?:^\W*?|\b(?:score|confidence|probability)\b\D{1,9})([01](?:\.\d{1,9})?)[\s.*]*$", re.I)
+_PROSE_NOBODY = re.compile(r"\W*(?:no|none|nobody|nothing|there\s(?:is|are)\sno)\b(?!(?:\sone)?\s(?:else|other))", re.I)
 _PROSE_YES = re.compile(r"\W*(?:answer\W*)?yes\b", re.I)
 
 
@@ -95,7 +96,7 @@ def read_grounding(reply: str, timeline: Timeline) -> Reading | None:
             gatherer = _Gatherer(timeline)
             gatherer.walk(value, _Place())
             whole = gatherer.reading() or (Reading() if _says_nobody(value) else whole)
-        elif isinstance(value, list) and _PROSE_LOOK.search(prose[-40:] + "["):
+        elif isinstance(value, list) and _PROSE_LOOK.search(prose[-80:]):
             asides.walk(value, _Place(role="look"))
         else:
             loose = isinstance(value, list) and len(value) < 4 and not any(isinstance(v, list | dict) for v in value)
@@ -250,7 +251,7 @@ def _key(pattern: re.Pattern[str], fields: dict[str, Any]) -> str:
     return next((key for key in fields if pattern.fullmatch(key)), "")
 
 
-def _is_flat(value: Any) -> Any:
+def _is_flat(value: Any) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and not any(isinstance(item, list | dict) for item in value)
 
 
@@ -295,7 +296,7 @@ def _after_prose(prose: str, place: _Place, timeline: Timeline) -> _Place:
     last_line = re.sub(r"```\w*|<[^<>]{1,20}>", "", prose[-400:]).rstrip().rpartition("\n")[2]
     moments = _PROSE_MOMENT.findall(last_line)
     if len(moments) == 1 and not _PROSE_SPAN.search(last_line):
-        return replace(place, frame=(timeline.frames(moments) or [None])[0])
+        return replace(place, frame=next(iter(timeline.frames(moments) or ()), None))
     return replace(place, frame=None) if re.search(r"\w{4}", _NAMED_OBJECT.sub("", last_line)) else place
 
 
@@ -310,5 +311,7 @@ def _read_prose(text: str, timeline: Timeline) -> Reading | None:
     for sentence in re.split(r"\n|(?<=[.;!])\s", text.partition("{")[0]):
         owner = int(named[1]) if (named := _NAMED_OBJECT.search(sentence)) else owner
         role = "look" if _PROSE_LOOK.search(sentence) else "window"
+        if score := _PROSE_SCORE.search(sentence):
+            gatherer.walk({"score": score[1]}, _Place(owner))
         gatherer.walk(_NAMED_OBJECT.sub("", sentence), _Place(owner, role=role))
     return gatherer.reading() or (Reading((Claim(score=1.0),)) if _PROSE_YES.match(text) else None)

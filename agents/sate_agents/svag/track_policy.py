@@ -16,6 +16,7 @@ from sate_agents.svag.candidates import Candidates, open_video
 from sate_agents.svag.journal import Journal
 from sate_agents.svag.judging import Call
 from sate_agents.svag.prompts import Wording, rough_tokens
+from sate_agents.svag.replies import Claim
 from sate_agents.svag.selection import select, with_windows
 from sate_agents.svag.store import cache_folder
 from sate_gym.errors import SettingError
@@ -36,7 +37,8 @@ class AllTracksPolicy(Policy):
 
     def act(self, episode: Episode) -> Decision:
         tracks = self._candidates.of(episode)
-        details = {"candidates": len(tracks), "candidates_name": self._candidates.keep(tracks, episode.stop)}
+        name = self._candidates.keep(tracks, episode.stop)
+        details = {"candidates": len(tracks), "candidates_name": name, "selected": len(tracks)}
         return Decision(answer(tracks), details=details)
 
 
@@ -72,19 +74,21 @@ class TrackPolicy(Policy):
         name = self.candidates.keep(candidates, episode.stop)
         replies = self._ask(episode, calls)
         windows: defaultdict[int, list[list[float]]] = defaultdict(list)
-        logged, claims = [], []
+        claims: list[Claim] = []
+        logged = []
         for call, reply in zip(calls, replies, strict=True):
             reading = judging.read_verdicts(reply, timeline, self._choosing)
             for track_id, rows in (judging.scored_windows(call, reading) if reading else {}).items():
                 windows[track_id] += rows
             claims += reading.claims if reading else ()
             logged.append(_logged(call, reply, readable=reading is not None))
-        judged = with_windows(candidates, windows)
+        selected = select(with_windows(candidates, windows), self.config.referring_threshold, self.config.temporal_nms)
         asked = {track.track_id for call in calls for track in call.marks.values()}
         details: dict[str, Any] = {
             "candidates": len(candidates),
             "candidates_name": name,
             "unasked": len(candidates) - len(asked),
+            "selected": len(selected),
             "calls": logged,
             "scores": [{"track": track_id, "windows": rows} for track_id, rows in windows.items()],
         }
@@ -92,11 +96,20 @@ class TrackPolicy(Policy):
             details["failures"] = repairs.failures_of(claims, timeline.length)
         statuses: list[Status] = [call["status"] for call in logged]
         return Decision(
-            answer(select(judged, self.config.referring_threshold, self.config.temporal_nms)),
+            answer(selected),
             status=next((status for status in statuses if status != "ok"), "ok"),
             usage=sum((reply.usage for reply in replies), Usage()),
             details=details,
         )
+
+    def act_many(self, episodes: Sequence[Episode]) -> list[Decision | EpisodeFailure]:
+        results: list[Decision | EpisodeFailure] = []
+        for episode in episodes:
+            try:
+                results.append(self.act(episode))
+            except EpisodeFailure as failure:
+                results.append(failure)
+        return results
 
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
         """From one candidate to the bound on calls. No tracker is run for an estimate."""

@@ -29,7 +29,7 @@ class VideoTracker:
         self.settings = {
             "detector": config.detector,
             **{f"detector_{name}": value for name, value in self._detector.identity.items()},
-            "detector_classes": self._detector.classes,
+            "detector_classes": sorted((self._detector.classes or {}).values()) or "all",
             "detector_threshold": self._threshold,
             "detect_every": config.detect_every,
             "tracker": config.tracker,
@@ -49,7 +49,7 @@ class VideoTracker:
             pieces.append(self._store.get("detections", key, partial(self._detect, video, some, stop), stop))
         found = np.concatenate(pieces)
         if self._detector.classes is not None:
-            found = found[np.isin(found[:, 6], self._detector.classes)]
+            found = found[np.isin(found[:, 6], list(self._detector.classes))]
         return link(found[:, :6], frames, video.fps, self._config.tracker, self._threshold)
 
     def _detect(self, video: Video, frames: Sequence[int], stop: threading.Event) -> Table:

@@ -96,7 +96,9 @@ class Tuner:
             for episode, judged in self._judged():
                 if episode.index not in writer.before:
                     rollout = Rollout(benchmark, episode.index, "observations", before.seed, threading.Event())
-                    rollout.advance(replace(episode.turns[-1], action=answer(select(judged, threshold, nms))))
+                    turn, tracks = episode.turns[-1], select(judged, threshold, nms)
+                    details = {**turn.details, "selected": len(tracks)}
+                    rollout.advance(replace(turn, action=answer(tracks), details=details))
                     rollout.close()
                     if rollout.record is not None:
                         writer.add_episode(replace(rollout.record, seconds=episode.seconds))
