@@ -37,9 +37,8 @@ def score(
     from sate_gym.runs import scoring
     from sate_gym.runs.bundle import is_bundle, verify_bundle
     from sate_gym.runs.tables import print_results
-    from sate_gym.sate.replies import read_reply
 
-    verified = verify_bundle(path, read_reply, data) if is_bundle(path) else None
+    verified = verify_bundle(path, data) if is_bundle(path) else None
     results = [run.metrics for run in verified.runs] if verified else [scoring.score(path, data)]
     if as_json:
         print(json.dumps(verified.as_json() if verified else results[0], indent=2))

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,18 +23,24 @@ _HELP = "Give a Qualisys .qca.txt, a JSON object of name: [x, y, z], or a CSV wi
 def read_positions(path: Path) -> dict[str, Position]:
     """Each camera's position in the room, by name."""
     text = read_text(path, MAX_POSITIONS_BYTES).strip()
-    rows = _from_qualisys(path, text) if text[:1] == "<" else _from_json(path) if text[:1] in "{[" else _from_csv(text)
+    rows = (
+        _from_qualisys(path, text)
+        if text[:1] == "<"
+        else _from_json(path)
+        if text.startswith(("{", "["))
+        else _from_csv(text)
+    )
     positions: dict[str, Position] = {}
     problems = []
     for name, values in rows:
         try:
-            x, y, z = (float(str(value).replace(",", ".")) for value in values)
+            x, y, z = map(_number, values)
             if not math.isfinite(x + y + z):
                 raise ValueError
             if positions.setdefault(str(name).strip(), (x, y, z)) != (x, y, z):
                 problems.append(f"camera {quoted(name)}: is given twice; keep one position")
         except (TypeError, ValueError):
-            problems.append(f"camera {quoted(name)}: needs three numbers x, y and z, not {quoted(values)}")
+            problems.append(f"camera {quoted(name)}: needs x, y and z, written like -1460.5, not {quoted(values)}")
     if problems or not positions:
         raise DataError(f"{path}: does not give the cameras' positions. {_HELP}", problems)
     return positions
@@ -54,6 +61,14 @@ def clockwise(positions: Mapping[str, Position], up: str = "z") -> list[str]:
         )
     angles = np.arctan2(floor[:, 1], floor[:, 0]) * (-1 if up.startswith("-") else 1)
     return [names[number] for number in np.argsort((angles[0] - angles) % math.tau, kind="stable")]
+
+
+def _number(value: Any) -> float:
+    """A comma is a decimal mark, except in the likes of 1,460, which may as well be in thousands."""
+    text = str(value).strip().replace("−", "-")
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+        raise ValueError
+    return float(text.replace(",", "."))
 
 
 def _from_qualisys(path: Path, text: str) -> Iterator[tuple[Any, Any]]:

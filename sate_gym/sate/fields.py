@@ -1,7 +1,9 @@
 """Read the fields of one SATE-Bench record, however they were spelled, noting every fault instead of stopping."""
 
+import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -12,7 +14,7 @@ from sate_gym.spaces import MAX_TEXT_LENGTH
 
 T = TypeVar("T")
 
-_WHOLE = re.compile(r"\+?([0-9]{1,19})(?:\.0*)?")
+_NUMBER = re.compile(r"\+?[0-9]{1,19}(?:\.[0-9]{0,19})?(?:[eE]\+?[01]?[0-9])?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TASKS = {task.casefold(): task for task in TASKS}
 
@@ -25,7 +27,8 @@ class Fields:
         self._values: dict[str, Any] = {}
         self._conflicts: set[str] = set()
         for key, value in record.items():
-            if value is not None and self._values.setdefault(field_name(key), value) != value:
+            absent = value is None or (isinstance(value, float) and math.isnan(value))  # as tables export a gap
+            if not absent and self._values.setdefault(field_name(key), value) != value:
                 self._conflicts.add(field_name(key))
 
     def __contains__(self, name: str) -> bool:
@@ -53,10 +56,10 @@ def field_name(key: str) -> str:
 
 def whole(value: Any) -> int:
     """A whole number from 0 up, written as 3, 3.0 or "3"."""
-    match = _WHOLE.fullmatch(str(value).strip()) if isinstance(value, int | float | str) else None
-    if match is None or int(match[1]) >= 2**63:
+    match = _NUMBER.fullmatch(str(value).strip()) if isinstance(value, int | float | str) else None
+    if match is None or (number := Decimal(match[0])) >= 2**63 or number % 1:
         raise ValueError(f"must be a whole number from 0 up, not {quoted(value)}")
-    return int(match[1])
+    return int(number)
 
 
 def text(value: Any) -> str:
