@@ -33,13 +33,12 @@ def leaderboard(
     ] = None,
 ) -> None:
     """Compare runs in the benchmark's table, with paired differences. Only like runs are ranked together."""
-    from sate_agents.sate.replies import read_reply
     from sate_gym.files import write_bytes
     from sate_gym.runs.leaderboard import build_tables, choose_format, read_entries, render
     from sate_gym.runs.predictions import PREDICTIONS
 
     form = choose_format(form, out)
-    entries = read_entries(results, read_reply, data)
+    entries = read_entries(results, data)
     if out is not None:
         out = out.expanduser()
         inputs = {entry.path.resolve() for entry in entries}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from results.making import Scripted, Talker, metrics, run, run_svag
 from rings import record, write_records
 
-from sate_agents import ChatModel, ChatPolicy, Decision, Reply, load_config, read_reply
+from sate_agents import ChatModel, ChatPolicy, Decision, Reply, load_config
 from sate_gym import Action
 from sate_gym.errors import DataError, SateGymError
 from sate_gym.runs.bundle import archive, is_bundle, verify_bundle, write_bundle
@@ -67,11 +67,11 @@ def wrong(lines):
 
 
 def test_a_bundle_verifies_with_the_runs_own_figures_and_says_what_it_cannot_prove(bundle, talked, data):
-    verified = verify_bundle(bundle, read_reply)
+    verified = verify_bundle(bundle)
     for found, folder in zip(verified.runs, talked, strict=True):
         assert json.loads(json.dumps(found.metrics)) | {"data": ""} == metrics(folder) | {"data": ""}
     assert "give --data" in str(verified) and "not signed" in str(verified)
-    checked = verify_bundle(bundle, read_reply, data)
+    checked = verify_bundle(bundle, data)
     assert "give --data" not in str(checked) and "not signed" in str(checked)
 
 
@@ -127,7 +127,7 @@ def turn_the_other_way(lines):
 )
 def test_an_altered_log_fails_even_with_mended_checksums(bundle, tmp_path, edit, complaint):
     with pytest.raises(DataError, match=complaint):
-        verify_bundle(repack(with_log(files_of(bundle), edit), tmp_path / "b.zip"), read_reply)
+        verify_bundle(repack(with_log(files_of(bundle), edit), tmp_path / "b.zip"))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_an_altered_figure_csv_or_setting_fails(bundle, tmp_path, name, old, new
     assert old in files[f"1-active/{name}"]
     files[f"1-active/{name}"] = files[f"1-active/{name}"].replace(old, new)
     with pytest.raises(DataError, match=complaint) as raised:
-        verify_bundle(repack(files, tmp_path / "b.zip"), read_reply)
+        verify_bundle(repack(files, tmp_path / "b.zip"))
     assert all(problem.startswith("1-active") for problem in raised.value.problems)
 
 
@@ -161,24 +161,24 @@ def move_the_answer(lines):
 
 def test_only_the_data_exposes_a_changed_answer_key(bundle, data, tmp_path):
     forged = repack(rescored(with_log(files_of(bundle), move_the_answer), tmp_path / "run"), tmp_path / "b.zip")
-    assert "give --data" in str(verify_bundle(forged, read_reply))
+    assert "give --data" in str(verify_bundle(forged))
     with pytest.raises(DataError, match="`answer` is logged as"):
-        verify_bundle(forged, read_reply, data)
+        verify_bundle(forged, data)
 
 
 def test_generated_scenes_are_checked_without_being_given(tmp_path):
     folder = run(Scripted(lambda index: index % 2), "generated:easy/test", tmp_path / "own", limit=4)
     assert "generated scenes, PARTIAL" in write_bundle([folder], tmp_path / "b.zip")
-    assert verify_bundle(tmp_path / "b.zip", read_reply).runs[0].checked_against_data
+    assert verify_bundle(tmp_path / "b.zip").runs[0].checked_against_data
     forged = rescored(with_log(files_of(tmp_path / "b.zip"), move_the_answer), tmp_path / "run")
     with pytest.raises(DataError, match="`answer` is logged as"):
-        verify_bundle(repack(forged, tmp_path / "b.zip"), read_reply)
+        verify_bundle(repack(forged, tmp_path / "b.zip"))
 
 
 def test_other_data_fails(bundle, rings):
     write_records(rings, [record(number, question="Another?") for number in range(12)])
     with pytest.raises(DataError, match="fingerprints or sizes differ"):
-        verify_bundle(bundle, read_reply, rings)
+        verify_bundle(bundle, rings)
 
 
 class Awkward(ChatModel):
@@ -202,7 +202,7 @@ class Reader(ChatModel):
 def test_honest_runs_of_every_kind_verify(data, tmp_path, settings, reader):
     folder = run(ChatPolicy(Awkward(), load_config(**settings), reader), data, tmp_path / "run", **settings)
     write_bundle([folder], tmp_path / "b.zip")
-    assert verify_bundle(tmp_path / "b.zip", read_reply, data).runs[0].metrics["replies"] == metrics(folder)["replies"]
+    assert verify_bundle(tmp_path / "b.zip", data).runs[0].metrics["replies"] == metrics(folder)["replies"]
 
 
 def test_no_paths_keys_or_pictures_are_packed(data, tmp_path):
@@ -218,13 +218,14 @@ def test_no_paths_keys_or_pictures_are_packed(data, tmp_path):
     packed = b"".join(files.values()).decode()
     assert not any(secret in packed for secret in (tmp_path.name, data.name, "hunter2", "iVBOR"))
     assert '"max_tokens": 9' in packed
-    assert "names no reply rule" in str(verify_bundle(tmp_path / "b.zip", read_reply))
+    assert "names no reply rule" in str(verify_bundle(tmp_path / "b.zip"))
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("hf:Qwen/Qwen2.5-VL-3B-Instruct", "hf:Qwen/Qwen2.5-VL-3B-Instruct"),
+        ("yes / no, \\boxed{A}", "yes / no, \\boxed{A}"),
         ("hf:/home/a b/step-30/", "hf:step-30"),
         ("py:C:\\Users\\a\\agent.py:make", "py:agent.py:make"),
         ("track:hf:~/models/m", "track:hf:m"),
@@ -264,10 +265,10 @@ def test_archives_that_are_not_ours_are_refused(bundle, tmp_path, monkeypatch):
         ({name: content for name, content in files.items() if name != LOG}, "episodes.jsonl is missing"),
     ]:
         with pytest.raises(DataError, match=complaint):
-            verify_bundle(repack(content, tmp_path / "b.zip", reseal=False), read_reply)
+            verify_bundle(repack(content, tmp_path / "b.zip", reseal=False))
     monkeypatch.setattr(archive, "MAX_BYTES", 2**20)
     with pytest.raises(DataError, match="limit of 1 MiB"):
-        verify_bundle(repack(files | {LOG: bytes(2**21)}, tmp_path / "b.zip"), read_reply)
+        verify_bundle(repack(files | {LOG: bytes(2**21)}, tmp_path / "b.zip"))
     assert is_bundle(bundle) and not is_bundle(tmp_path) and not (tmp_path.parent / "outside.txt").exists()
 
 

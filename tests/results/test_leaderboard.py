@@ -13,7 +13,6 @@ from markdown_it import MarkdownIt
 from results.making import MARKUP, Scripted, Talker, metrics, run, run_svag
 from rings import record, write_records
 
-from sate_agents import read_reply
 from sate_gym import Action
 from sate_gym.errors import printable
 from sate_gym.runs.bundle import write_bundle
@@ -22,7 +21,7 @@ from sate_gym.runs.leaderboard.entries import Item
 
 
 def tables_of(*results, **options):
-    return build_tables(read_entries(results, read_reply), **options)
+    return build_tables(read_entries(results), **options)
 
 
 def rows_of(text):
@@ -166,7 +165,7 @@ def test_foreign_results_rank_together_only_on_the_same_questions(talked, data, 
     tables = tables_of(*foreign)
     assert [[row.name for row in table.rows] for table in tables] == [["b", "a"], ["c"], ["a"]]
     assert "gap" in tables[0].rows[1].figures and tables[0].resampled == "questions"
-    assert build_tables(read_entries(foreign[:1], read_reply, data))[0].resampled == "scenes"
+    assert build_tables(read_entries(foreign[:1], data))[0].resampled == "scenes"
     (foreign[2] / "metrics.json").write_text('{"model": "b", "total_samples": 12, "accuracy": 0.5}')
     with pytest.warns(UserWarning, match="is not the 1 that predictions.csv gives"):
         assert len(tables_of(foreign[0], foreign[2])) == 2

@@ -16,7 +16,6 @@ from PIL import Image
 from results.making import MARKUP, episodes, metrics, run
 from rings import record, view_number, write_records
 
-from sate_agents import read_reply
 from sate_agents.play import play
 from sate_gym import Action
 from sate_gym.runs.bundle import verify_bundle, write_bundle
@@ -84,7 +83,7 @@ def test_playing_gives_the_run_that_a_policy_with_the_same_choices_gives(start, 
     assert (folder / "predictions.csv").read_bytes() == (twin / "predictions.csv").read_bytes()
     assert (metrics(folder)["model"], metrics(folder)["access"]) == ("human", "observations")
     write_bundle([folder], tmp_path / "b.zip")
-    assert verify_bundle(tmp_path / "b.zip", read_reply, data).runs[0].replies_checked
+    assert verify_bundle(tmp_path / "b.zip", data).runs[0].replies_checked
 
 
 def test_the_page_is_told_nothing_of_the_answer_the_view_or_the_task(start, rings, tmp_path):

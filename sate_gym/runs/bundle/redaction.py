@@ -11,7 +11,12 @@ REMOVED = "[removed]"
 
 _SECRET_NAME = re.compile(r"(?:key|token|secret|password|passwd|credentials?|auth|authorization|cookie|headers)$", re.I)
 _SECRET_TEXT = re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://\S+|\bBearer\s+\S+|\b(?:sk-|hf_|AIza)[\w-]{16,}")
-_FOLDERS = re.compile(r"""(?:^|(?<=[\s:=,+"'(]))(?:[A-Za-z]:|~[\w.-]*|\.\.)?[/\\](?:[^/\\:\n]*[/\\])*(?=[^/\\])""")
+_FOLDERS = re.compile(
+    r"""(?:^|(?<=[\s:=,+"'(]))
+    (?: (?:[A-Za-z]:|~[\w.-]*|\.\.)[/\\] | /(?!\s) | \\\\ )  # where a path starts
+    (?:[^/\\:\n]*[/\\])* (?=[^/\\])""",
+    re.X,
+)
 
 
 def shareable(manifest: Manifest) -> Manifest:

@@ -1,7 +1,7 @@
 """Take a run's logged actions again in the real environment, and note where the log says something else."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from sate_gym.runs.run import Run
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.reader import MAX_VIEWS
 from sate_gym.sate.records import Evidence, Question, Setting
+from sate_gym.sate.replies import Rule, read_reply
 from sate_gym.sate.source import QuestionSource
-
-ReplyReader = Callable[..., str | None]
-"""`sate_agents.read_reply`, which is handed in because this package does not import that one."""
 
 
 def logged_question(index: int, facts: sate.Facts, setting: Setting) -> Question:
@@ -57,7 +55,7 @@ class _BlindSource:
         return np.zeros((size[1], size[0], 3), np.uint8)
 
 
-def replay_faults(run: Run, read_reply: ReplyReader | None = None, truth: QuestionSource | None = None) -> list[str]:
+def replay_faults(run: Run, truth: QuestionSource | None = None) -> list[str]:
     """What does not hold. Questions come from `truth` if it is given, and otherwise from the log itself."""
     manifest, source = run.manifest, _BlindSource(run)
     rules = {name: manifest.env_settings.get(name) for name in ("max_turns", "step_penalty")}
@@ -74,9 +72,9 @@ def replay_faults(run: Run, read_reply: ReplyReader | None = None, truth: Questi
         found = list(_rule_faults(benchmark, episode, facts, actions))
         if episode.generated != manifest.data.generated:
             found.append("it and run.json disagree on whether the scene is generated")
-        if read_reply and rule:
+        if rule:
             for number, (turn, action) in enumerate(zip(episode.turns, actions, strict=True), 1):
-                read = _read(read_reply, rule, turn, facts, moves=source.setting == "active")
+                read = _read(rule, turn, facts, moves=source.setting == "active")
                 if read is not action:
                     found.append(
                         f"turn {number} took {action.name}, but the {rule} rule reads {read.name} in its reply"
@@ -117,7 +115,7 @@ def _rule_faults(
         yield f"`reward` is logged as {episode.reward}, but the replay gives {reward}"
 
 
-def _read(read_reply: ReplyReader, rule: str, turn: Decision, facts: sate.Facts, moves: bool) -> Action:
+def _read(rule: Rule, turn: Decision, facts: sate.Facts, moves: bool) -> Action:
     """The action that a logged reply stands for, the second reader's word included."""
     if turn.reply is None or turn.status == "refused":
         return Action.FORFEIT

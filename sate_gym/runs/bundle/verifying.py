@@ -16,7 +16,7 @@ from sate_gym.errors import DataError, SateGymError, quoted
 from sate_gym.files import read_json
 from sate_gym.runs import sate
 from sate_gym.runs.bundle import archive
-from sate_gym.runs.bundle.replay import ReplyReader, replay_faults
+from sate_gym.runs.bundle.replay import replay_faults
 from sate_gym.runs.log import read_log
 from sate_gym.runs.predictions import PREDICTIONS
 from sate_gym.runs.records import EpisodeRecord
@@ -75,19 +75,17 @@ class Verified:
         return "\n".join([*lines, *(f"Not proved: {claim}." for claim in self.not_proved)])
 
 
-def verify_bundle(path: Location, read_reply: ReplyReader, data: Location | None = None) -> Verified:
+def verify_bundle(path: Location, data: Location | None = None) -> Verified:
     """Verify a bundle, or raise a `DataError` that lists what does not hold.
 
-    `read_reply` is `sate_agents.read_reply`. Generated scenes are made again and compared; for others, give `data`.
+    Generated scenes are made again and compared; for others, give `data`.
     """
-    with open_verified(path, read_reply, data) as (verified, _):
+    with open_verified(path, data) as (verified, _):
         return verified
 
 
 @contextmanager
-def open_verified(
-    path: Location, read_reply: ReplyReader, data: Location | None = None
-) -> Iterator[tuple[Verified, list[Run]]]:
+def open_verified(path: Location, data: Location | None = None) -> Iterator[tuple[Verified, list[Run]]]:
     """As `verify_bundle`, with the runs unpacked for as long as the block lasts."""
     path = Path(path).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
@@ -101,7 +99,7 @@ def open_verified(
                 continue
             truth = _open_data(run, data)
             try:
-                faults, metrics = _check(run, read_reply, truth)
+                faults, metrics = _check(run, truth)
             except SateGymError as error:
                 faults, metrics = [str(error).replace(f"{folder}{os.sep}", "")], {}
             problems += [f"{folder.name}/{fault}" for fault in faults]
@@ -145,10 +143,10 @@ def _open_data(run: Run, data: Location | None) -> QuestionSource | None:
     return None if data is None else open_source(data, setting, tasks, skip_missing=bool(summary.skipped))
 
 
-def _check(run: Run, read_reply: ReplyReader, truth: QuestionSource | None) -> tuple[list[str], dict[str, Any]]:
+def _check(run: Run, truth: QuestionSource | None) -> tuple[list[str], dict[str, Any]]:
     if faults := [f"{MANIFEST}: {fault}" for fault in _plan_faults(run, truth)]:
         return faults, {}
-    if faults := [f"{EPISODES}, {fault}" for fault in replay_faults(run, read_reply, truth)]:
+    if faults := [f"{EPISODES}, {fault}" for fault in replay_faults(run, truth)]:
         return faults, {}
     metrics = sate.SateBenchmark.score(run)
     claimed = read_json(run.folder / METRICS, 16 * 2**20)

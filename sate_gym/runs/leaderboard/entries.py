@@ -14,7 +14,7 @@ from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.metrics.sate import Outcome
 from sate_gym.runs import sate, scoring, svag
 from sate_gym.runs.benchmark import benchmark_type
-from sate_gym.runs.bundle import ReplyReader, is_bundle, open_verified
+from sate_gym.runs.bundle import is_bundle, open_verified
 from sate_gym.runs.bundle.redaction import redacted, shareable
 from sate_gym.runs.predictions import PREDICTIONS, read_predictions
 from sate_gym.runs.report.standing import reply_rule, settings_text
@@ -70,9 +70,7 @@ class Entry:
     note: str = ""
 
 
-def read_entries(
-    results: Iterable[str | os.PathLike[str]], read_reply: ReplyReader, data: Path | None = None
-) -> list[Entry]:
+def read_entries(results: Iterable[str | os.PathLike[str]], data: Path | None = None) -> list[Entry]:
     """Read run folders, bundles and the benchmark's own result folders, each given as `PATH` or `NAME=PATH`."""
     entries: list[Entry] = []
     seen: set[Path] = set()
@@ -81,7 +79,7 @@ def read_entries(
         if path.resolve() in seen:
             continue
         seen.add(path.resolve())
-        for entry in _read(path, read_reply, data):
+        for entry in _read(path, data):
             if name:
                 entry.name = entry.model = name
                 entry.method = {}
@@ -99,9 +97,9 @@ def _split(result: str) -> tuple[str, Path]:
     return name.strip(), path.parent if path.name in (MANIFEST, EPISODES, METRICS, PREDICTIONS) else path
 
 
-def _read(path: Path, read_reply: ReplyReader, data: Path | None) -> Iterator[Entry]:
+def _read(path: Path, data: Path | None) -> Iterator[Entry]:
     if is_bundle(path):
-        with open_verified(path, read_reply, data) as (_, runs):
+        with open_verified(path, data) as (_, runs):
             yield from (_from_run(run, path) for run in runs)
     elif (path / MANIFEST).exists():
         yield _from_run(Run(path), path)

@@ -41,7 +41,7 @@ def build_tables(entries: Sequence[Entry], baseline: str | None = None) -> list[
             table = _table(conditions, names, listed, figures, "m-HIoU", chosen)
             table.title += f", {protocol} protocol"
             table.resampled = "videos" if protocol == "strict" else ""
-            table.notes += ["There is no ground truth to score against."] * (not conditions.episodes)
+            table.notes += ["No episode was scored against ground truth."] * (not conditions.episodes)
             tables.append(table)
     if baseline and not found:
         known = ", ".join(dict.fromkeys(row.name for table in tables for row in table.rows))

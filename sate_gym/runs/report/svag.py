@@ -21,7 +21,7 @@ from sate_gym.svag.records import Query, Track, unbroken_runs
 from sate_gym.svag.scoring import HEADLINE
 from sate_gym.svag.source import QuerySource
 
-FRAME_BUDGET = 4000
+FRAME_BUDGET = 2000
 """Shared among the episodes, each of which gets from `_FEWEST_FRAMES` to `_MOST_FRAMES`."""
 _FEWEST_FRAMES, _MOST_FRAMES = 2, 8
 _OUTCOMES = {
