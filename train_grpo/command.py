@@ -10,7 +10,7 @@ from typer import Option
 
 def train(
     recipe: Annotated[
-        str, Option(metavar="NAME_OR_FILE", help="cpu-demo, multi-turn, paper, or a YAML, JSON or TOML file.")
+        str, Option(metavar="NAME_OR_FILE", help="cpu-demo, multi-turn, paper, svag, or a YAML, JSON or TOML file.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")],
     seed: Annotated[int | None, Option(metavar="N", help="Decides all that is random. 0 by default.")] = None,

@@ -1,13 +1,15 @@
 """Open what a recipe trains and validates on, and keep evaluation questions out of both."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sate_gym.errors import DataError, SettingError
+from sate_gym.errors import SettingError
+from sate_gym.files import read_text
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.sate.envs import IMAGE_SIZE
-from sate_gym.sate.reader import read_training_rows
+from sate_gym.sate.reader import read_questions, read_training_rows
 from sate_gym.worlds.levels import parse_spec
 from train_grpo.recipe import Recipe
 from train_grpo.tasks import Episodes, FirstViews, Rows, Task
@@ -77,11 +79,16 @@ def _refuse_evaluation_data(recipe: Recipe, data: str, use: str) -> None:
     if _is_generated(data):
         if parse_spec(data).split == "test":
             raise SettingError(f"{use} {data} would spoil its results. Use the train or val split. {_ALLOW}")
-    elif recipe.env.startswith("SATE"):
-        if not Path(data).expanduser().exists():
-            raise DataError(f"{data}: does not exist. Check the path, or write generated:LEVEL/SPLIT.")
+    elif recipe.env.startswith("SATE") and not _generated_for_training(data):
         raise SettingError(
             f"{use} {data} is refused: files of whole rings hold evaluation questions, and SATE-Bench's licence "
             "forbids training on its own. Use generated:normal/train, or the paper recipe for SATE-Bench's training "
             f"rows. {_ALLOW} The same goes for rings of your own."
         )
+
+
+def _generated_for_training(data: str) -> bool:
+    """Whether `sate-gym data generate` wrote all of a file's questions, and none from a test split."""
+    file = read_questions(data, "active", check_pictures=False)
+    splits = set(re.findall(r"generated:\w+\\?/(\w+)", read_text(Path(file.summary.name)).lower()))
+    return bool(splits) and splits <= {"train", "val"} and all(question.evidence for question in file.records)

@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], 
     """Train, and return the folder of the best checkpoint. Calling it again resumes.
 
     Args:
-        recipe: `paper`, `multi-turn`, `cpu-demo`, the path of a recipe file, or a `Recipe`.
+        recipe: `paper`, `multi-turn`, `svag`, `cpu-demo`, a recipe file, or a `Recipe`.
         out: The folder for checkpoints, logs and curves.
         **overrides: Settings that take the place of a named recipe's.
     """
@@ -24,8 +26,14 @@ def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], 
     check_machine(recipe)
     from train_grpo.run import run
 
-    try:
+    with out_of_memory_explained():
         return run(recipe, Path(out).expanduser().absolute())
+
+
+@contextmanager
+def out_of_memory_explained() -> Iterator[None]:
+    try:
+        yield
     except require("torch", "train").OutOfMemoryError as error:
         raise SateGymError(
             "Out of memory. Lower rollout_batch, or halve batch_size and double accumulation; "

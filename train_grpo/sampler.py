@@ -1,4 +1,4 @@
-"""The model under training as a `ChatModel`, so that evaluation's policies build its conversations and read its replies."""
+"""The model under training as a `ChatModel`, so that evaluation's own policies prompt it and read its replies."""
 
 import math
 from collections.abc import Callable, Sequence

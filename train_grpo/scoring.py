@@ -43,7 +43,8 @@ class Scorer:
         self.formatter = formatter
         self.reuser = Reuser(model, formatter)
         names = (getattr(formatter.processor, name, None) for name in ("image_token", "video_token"))
-        self.banned: list[int] = [formatter.tokenizer.convert_tokens_to_ids(name) for name in names if name]
+        known = formatter.tokenizer.get_added_vocab()
+        self.banned: list[int] = [known[name] for name in names if name in known]
         """Picture placeholders. One in a reply would have no picture to stand for."""
         self._uncached = Request(())
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.rollout import Rollout
-from sate_gym.errors import DataError, SettingError
+from sate_gym.errors import DataError
 from sate_gym.images import Size, fit, load_rgb
 from sate_gym.metrics.evidence import suffices
 from sate_gym.provenance import DataSummary
@@ -131,11 +131,6 @@ class FirstViews(Episodes):
     def __init__(self, recipe: Recipe, benchmark: Benchmark) -> None:
         super().__init__(recipe, benchmark)
         self.weights = recipe.reward_weights
-        if benchmark.labels(self.drawn(0)).evidence is None:
-            raise SettingError(
-                f"Single-turn training must know when exploring is right, and {self.summary.name} does not say. "
-                "Give training rows (train.json) or generated scenes, or use method=multi-turn."
-            )
 
     def _play(self, indices: Sequence[int], seeds: Sequence[int]) -> list[Played]:
         rollouts, played = self._start(indices, seeds), []

@@ -118,6 +118,9 @@ class EpisodeTrainer(GRPOTrainer):
             sizes = [sum(len(call.tokens) for call in trace) for trace in traces]
             with self.accelerator.autocast():
                 own, entropy = self.sampler.scorer.score(model, traces, self.temperature)
+            if own.requires_grad:  # the policy's own pass, whose disagreement with the rollouts is worth watching
+                sampled = own.new_tensor([value for trace in traces for call in trace for value in call.log_probs])
+                self._metrics["train"]["rollout_gap"].append((own.detach() - sampled).abs().nanmean().item())
             log_probs += own.split(sizes)
             entropies += entropy.split(sizes)
         full_width = [log_probs[0].new_zeros(logits_to_keep)]

@@ -1,0 +1,153 @@
+"""`python -m train_grpo.check`: try the multi-turn recipe on this GPU, with nothing to download.
+
+The model has the shape of Qwen2.5-VL-3B and random weights. Its replies mean nothing, so the actions are scripted to
+give long and uneven episodes. All else is the real training.
+"""
+
+import gc
+import math
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import typer
+
+from sate_agents.policy import Episode, Policy
+from sate_gym.errors import SateGymError
+from sate_gym.sate.actions import ACTION_LETTERS, Action
+from sate_gym.terminal import plain_errors
+from train_grpo.launch import check_machine, out_of_memory_explained
+from train_grpo.recipe import Recipe, load_recipe
+
+STEPS = 2
+STYLES: dict[str, dict[str, Any]] = {
+    "one letter": {"prompt": "letter", "decoding": "choose"},
+    "reasoning": {"prompt": "think", "max_tokens": 256, "last_turn": False},
+}
+_SMALL = {"device": "cpu", "image_size": (112, 56), "max_turns": 3, "accumulation": 4, "group_size": 4}
+_LARGEST_GAP = 0.1
+"""Between rollout and training log-probabilities, on average. It leaves room for the rounding of bfloat16."""
+
+
+class Wandering(Policy):
+    """Asks the model on every turn, but then moves three times in four, and otherwise guesses."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def act(self, episode: Episode) -> Any:
+        return self.act_many([episode])[0]
+
+    def act_many(self, episodes: Sequence[Episode]) -> list[Any]:
+        decisions = []
+        for episode, decision in zip(episodes, self._policy.act_many(episodes), strict=True):
+            moving = episode.turn < episode.max_turns and episode.rng.random() < 0.75
+            legal = [Action(a) for a in np.flatnonzero(episode.info["action_mask"]) if Action(a).is_move == moving]
+            decisions.append(msgspec.structs.replace(decision, action=legal[episode.rng.integers(len(legal))]))
+        return decisions
+
+
+def check(
+    cpu: Annotated[bool, typer.Option("--cpu", help="Run the same steps on a very small model, with no GPU.")] = False,
+) -> None:
+    """Take two GRPO steps in each action style, and report episodes per second and peak memory."""
+    started = time.monotonic()
+    shared = {"steps": STEPS, "warmup_steps": 0, "val_questions": 1, "report_to": "none", **(_SMALL if cpu else {})}
+    check_machine(load_recipe("multi-turn", **shared))
+    with tempfile.TemporaryDirectory() as scratch, out_of_memory_explained():
+        model = Path(scratch, "model")
+        _save_random_model(model, cpu)
+        for style, settings in STYLES.items():
+            recipe = load_recipe("multi-turn", model=model, **shared | settings | ({"max_tokens": 8} if cpu else {}))
+            print(f"{style}: {_try(recipe, Path(scratch, style))}", flush=True)
+    print(f"Passed in {time.monotonic() - started:.0f} s.")
+
+
+def _try(recipe: Recipe, out: Path) -> str:
+    import torch
+
+    from train_grpo.data import open_data
+    from train_grpo.folder import Folder
+    from train_grpo.run import build_trainer
+
+    gc.collect()
+    if on_gpu := recipe.device == "gpu":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    data = open_data(recipe)
+    trainer = build_trainer(recipe, recipe.model, data, Folder(out))
+    data.training.policy = Wandering(data.training.policy)
+    trainer.train()
+    log = [entry for entry in trainer.state.log_history if "rollout_gap" in entry]
+    gap, gradient = (max(entry[name] for entry in log) for name in ("rollout_gap", "grad_norm"))
+    if not (gap <= _LARGEST_GAP and 0 < gradient < math.inf):
+        raise SateGymError(
+            f"The check failed: rollouts and training differ by {gap:.2g} in log-probability, and the gradient's norm "
+            f"is {gradient:.2g}. Please report this, with your GPU and the versions of torch, transformers and trl."
+        )
+    rate = recipe.batch_size * recipe.accumulation / fmean(entry["step_time"] for entry in log)
+    peak = f"{torch.cuda.max_memory_allocated() / 2**30:.1f} GiB" if on_gpu else "none"
+    return (
+        f"{rate:.2f} episodes per second of {fmean(entry['steps'] for entry in log):.1f} views, "
+        f"peak GPU memory {peak}, log-probabilities within {gap:.1g}"
+    )
+
+
+def _save_random_model(folder: Path, small: bool) -> None:
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    special = ["<pad>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<unk>"]
+    words = [*special, *ACTION_LETTERS]
+    words += [f"w{number}" for number in range(len(words), 500 if small else 151_936)]
+    core = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = pre_tokenizers.Whitespace()  # so prompts have about as many tokens as real ones
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="<|im_end|>", extra_special_tokens=special[2:-1]
+    )
+    template = (
+        "{% for message in messages %}{{ message.role }} {% for part in message.content %}"
+        "{{ '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}"
+        "{% endfor %}<|im_end|>{% endfor %}assistant "
+    )
+    pictures = transformers.Qwen2VLImageProcessor(), tokenizer, transformers.Qwen2VLVideoProcessor()
+    transformers.Qwen2_5_VLProcessor(*pictures, chat_template=template).save_pretrained(folder)
+    width = 256 if small else 2048
+    text = {
+        "vocab_size": len(words),
+        "hidden_size": width,
+        "intermediate_size": 64 if small else 11008,
+        "num_hidden_layers": 1 if small else 36,
+        "num_attention_heads": width // 128,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 128_000,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]},
+        "pad_token_id": 0,
+        "bos_token_id": None,
+        "eos_token_id": 1,
+    }
+    sizes = (32, 32, 2, 1) if small else (1280, 3420, 16, 32)
+    vision = dict(zip(("hidden_size", "intermediate_size", "num_heads", "depth"), sizes, strict=True))
+    config = transformers.Qwen2_5_VLConfig(
+        text_config=text,
+        vision_config=vision | {"out_hidden_size": width},
+        vision_start_token_id=2,
+        vision_end_token_id=3,
+        image_token_id=4,
+        video_token_id=5,
+        tie_word_embeddings=True,
+    )
+    transformers.set_seed(0)
+    with torch.device("cpu" if small else "cuda"):
+        transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    with plain_errors():
+        typer.run(check)
