@@ -67,6 +67,8 @@ def figure(pose: Pose, build: Build) -> Mesh:
     spine = rotation(y=pose.lean)
     head = _head(build.long_hair, build.hat).turned(rotation(y=pose.lean * 0.5)).at(*spine @ (0, 0, 0.73))
     pieces = [_hips(), _torso().turned(spine), head]
+    if pose.lean:
+        pieces.append(_waist())
     for name, arm, leg in (("left", pose.left_arm, pose.left_leg), ("right", pose.right_arm, pose.right_leg)):
         side = SIDES[name]
         upper_arm, forearm, thigh, shin, shoe = _limbs(name)
@@ -90,6 +92,12 @@ def figure(pose: Pose, build: Build) -> Mesh:
 @cache
 def _hips() -> Mesh:
     return lathe([(0.08, -0.11), (0.185, -0.05), (0.175, 0.08)], TROUSERS).scaled(0.7, 1, 1)
+
+
+@cache
+def _waist() -> Mesh:
+    """Fills the gap that opens between shirt and trousers when the figure leans."""
+    return ball(0.175, TROUSERS, 8, 2, (0, 90)).scaled(0.7, 1, 0.6).at(z=0.08)
 
 
 @cache
