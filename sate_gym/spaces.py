@@ -6,7 +6,6 @@ read back as a live view that decodes whenever it is indexed or copied.
 """
 
 import multiprocessing
-import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,10 +18,10 @@ MAX_TEXT_LENGTH = 8192
 
 
 class UnicodeText(spaces.Text):
-    """Any string of up to `max_length` characters, the empty one included. Samples are ASCII."""
+    """Any string of up to `max_length` characters, the empty one included. Samples use a few letters."""
 
     def __init__(self, max_length: int = MAX_TEXT_LENGTH) -> None:
-        super().__init__(max_length, min_length=0, charset=string.ascii_letters + string.digits + " .,?")
+        super().__init__(max_length, min_length=0, charset="abé ?")  # few, since each costs time to index
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str) and len(x) <= self.max_length

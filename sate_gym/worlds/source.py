@@ -97,6 +97,7 @@ def scene_of(spec: Spec, question: Question) -> Scene:
     return _survey(_scenery(spec), int(sequence.rpartition("-")[2]), int(attempt)).scene
 
 
+@lru_cache(maxsize=256)
 def pose_question(spec: Spec, index: int) -> Posed:
     """Ask about the round's first scene, or else about the first spare one that suits the question."""
     round_, slot = divmod(index, len(spec.level.tasks))
