@@ -175,6 +175,19 @@ def test_generated_scenes_are_checked_without_being_given(tmp_path):
         verify_bundle(repack(forged, tmp_path / "b.zip"))
 
 
+def test_filtered_limited_and_unfinished_runs_verify_as_partial(rings, tmp_path):
+    withheld = record(12, dataset="Ego-Exo4D", image_paths=[f"images/absent_{view}.png" for view in range(4)])
+    write_records(rings, [*map(record, range(12)), withheld])
+    kinds = [{}, {"tasks": ["Human Counting"]}, {"limit": 5}]
+    folders = [run("random", rings, tmp_path / str(n), skip_missing=True, **kind) for n, kind in enumerate(kinds)]
+    log = folders[2] / "episodes.jsonl"
+    log.write_bytes(log.read_bytes()[:-9])
+    write_bundle(folders, tmp_path / "b.zip")
+    for given_data in (None, rings):
+        found = [each.metrics for each in verify_bundle(tmp_path / "b.zip", given_data).runs]
+        assert [(m["total_samples"], len(m["partial_reasons"])) for m in found] == [(12, 1), (4, 2), (4, 3)]
+
+
 def test_other_data_fails(bundle, rings):
     write_records(rings, [record(number, question="Another?") for number in range(12)])
     with pytest.raises(DataError, match="fingerprints or sizes differ"):

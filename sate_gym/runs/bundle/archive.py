@@ -21,7 +21,7 @@ CONTENTS = "bundle.json"
 FILES = (MANIFEST, EPISODES, METRICS, PREDICTIONS)
 MAX_RUNS = 64
 MAX_BYTES = 2**30
-"""Packed or unpacked. The whole benchmark with 2,000 tokens of reasoning on every turn takes a third of this."""
+"""Packed or unpacked. The whole benchmark with 2,000 tokens of reasoning on every turn still fits."""
 _MAX_CONTENTS_BYTES = 2**20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)
 
