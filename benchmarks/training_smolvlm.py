@@ -51,7 +51,9 @@ def main() -> None:
             adapter = load_file(best / "adapter_model.safetensors")
             changed = [bool(weight.any()) for key, weight in adapter.items() if "lora_B" in key]
             gap = max(step["rollout_gap"] for step in steps)
-            result = evaluate(f"hf:{best}", data="generated:easy/test", limit=1, out=root / name / "run", progress=False)
+            result = evaluate(
+                f"hf:{best}", data="generated:easy/test", limit=1, out=root / name / "run", progress=False
+            )
             print(
                 f"{name}: {sum(changed)} of {len(changed)} adapted projections changed; gradient norms "
                 f"{[round(step['grad_norm'], 3) for step in steps]}; rollout gap {gap:.1e}; "

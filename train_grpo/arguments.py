@@ -17,7 +17,7 @@ def _shared(recipe: Recipe, folder: Path) -> dict[str, Any]:
         "run_name": folder.name,
         "seed": recipe.seed,
         "use_cpu": recipe.device == "cpu",
-        "bf16": recipe.device == "gpu",
+        "bf16": recipe.in_bf16,
         "activation_checkpointing": recipe.activation_checkpointing,
         "gradient_accumulation_steps": recipe.accumulation,
         "logging_steps": recipe.log_every,

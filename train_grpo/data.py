@@ -1,5 +1,6 @@
 """Open what a recipe trains and validates on, and keep evaluation questions out of both."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,11 @@ def open_data(recipe: Recipe) -> Data:
     training: Task
     val_rows = None
     if recipe.method == "single-turn" and not generated:
+        if not os.path.exists(Path(recipe.data.replace("\\", "/")).expanduser()):  # noqa: PTH110 (long names)
+            raise SettingError(
+                f"{recipe.data}: does not exist. Give --data the folder of SATE-Bench, or one that "
+                "`sate-gym data generate` wrote, or generated:normal/train."
+            )
         size, skip = config.image_size or IMAGE_SIZE, bool(config.skip_missing)
         file = read_training_rows(recipe.data, skip_missing=skip)
         training = Rows(recipe, file, size)

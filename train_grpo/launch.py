@@ -2,12 +2,14 @@
 
 import importlib.util
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sate_gym.errors import SateGymError, SettingError, require
+from sate_agents.ranks import local_rank
+from sate_gym.errors import SateGymError, SateGymWarning, SettingError, require
 from train_grpo.recipe import Recipe, load_recipe
 
 
@@ -44,13 +46,19 @@ def out_of_memory_explained() -> Iterator[None]:
 def check_machine(recipe: Recipe) -> None:
     """Say now, before anything is read or downloaded, if this machine cannot run the recipe."""
     cuda = require("torch", "train").cuda
+    if recipe.device == "gpu" and local_rank() is None and cuda.device_count() > 1:
+        # TRL refuses several GPUs in one process. They can be hidden only until CUDA has started.
+        if cuda.is_initialized():
+            raise SettingError("One process trains on one GPU. Set CUDA_VISIBLE_DEVICES=0, or use accelerate launch.")
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        warnings.warn("Using only the first GPU. For all, use accelerate launch.", SateGymWarning, stacklevel=2)
     if recipe.device == "gpu" and not cuda.is_available():
         raise SettingError(
             "This recipe needs a GPU, and PyTorch finds none on this machine. Nothing was downloaded. Try "
             "--recipe cpu-demo, or name a small model and add --set device=cpu."
         )
-    if recipe.device == "gpu" and not cuda.is_bf16_supported(including_emulation=False):
-        raise SettingError(f"Training uses bfloat16, which the {cuda.get_device_name()} lacks. Use a newer GPU.")
+    if recipe.device == "gpu" and recipe.in_bf16 and not cuda.is_bf16_supported(including_emulation=False):
+        raise SettingError(f"The {cuda.get_device_name()} lacks bfloat16. Add --set bf16=false, or use a newer GPU.")
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # the version is pinned, and tests cover what we use
     for module in ("transformers", "accelerate", "peft", "trl", "matplotlib"):
         require(module, "train")

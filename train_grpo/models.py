@@ -34,7 +34,7 @@ def load(name: str, recipe: Recipe, device: str) -> tuple[Any, Formatter]:
     )
     formatter = Formatter(checkpoint.processor, checkpoint.config, splitting, config.model_image_size)
     # Without an adapter the weights themselves are updated, and 16 bits would round small updates away.
-    dtype = "bfloat16" if recipe.device == "gpu" and recipe.lora_rank else "float32"
+    dtype = "bfloat16" if recipe.in_bf16 and recipe.lora_rank else "float32"
     model: Any
     if find_adapter_config_file(checkpoint.name):
         adapter: Any = peft.PeftConfig.from_pretrained(checkpoint.name)

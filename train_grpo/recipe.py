@@ -45,6 +45,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     # The machine.
     device: Literal["gpu", "cpu"] = "gpu"
+    bf16: bool | None = None
+    """By default, on a GPU."""
     activation_checkpointing: bool = True
     rollout_batch: Size = 32
     vllm: bool = False
@@ -99,6 +101,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def config(self) -> Config:
         """The settings of the environment and the conversation, as evaluation takes them."""
         return load_config(**self.play)
+
+    @property
+    def in_bf16(self) -> bool:
+        return self.device == "gpu" if self.bf16 is None else self.bf16
 
     @property
     def prompt_file(self) -> Path | None:

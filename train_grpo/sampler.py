@@ -48,7 +48,7 @@ class Sampler(ChatModel):
 
     @torch.no_grad()
     def reply_many(self, requests: Sequence[Request]) -> list[Reply]:
-        prompts = [self.scorer.prompt(request) for request in requests]
+        prompts = self._prompts(requests)
         context = self.model.config.get_text_config().max_position_embeddings
         if (longest := max(map(length, prompts))) > context:
             raise SettingError(
@@ -59,6 +59,15 @@ class Sampler(ChatModel):
         for request, call in zip(requests, calls, strict=True):
             request.memo.setdefault(_CALLS, []).append(call)
         return [self._as_reply(call) for call in calls]
+
+    def _prompts(self, requests: Sequence[Request]) -> list[list[Unit]]:
+        """A group repeats the same conversations, and each is formatted once."""
+        keys = [
+            tuple((m.role, *(part if isinstance(part, str) else part.digest for part in m.parts)) for m in r.messages)
+            for r in requests
+        ]
+        made = {key: self.scorer.prompt(request) for key, request in dict(zip(keys, requests, strict=True)).items()}
+        return [made[key] for key in keys]
 
     def _as_reply(self, call: Call) -> Reply:
         if call.letters:

@@ -13,12 +13,13 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sate_agents import evaluate
-from sate_gym.errors import DataError, SateGymError, SettingError
+from sate_gym.errors import DataError, SateGymError, SateGymWarning, SettingError
 from sate_gym.sate.actions import ACTION_LETTERS
 from train_grpo import history, load_recipe, train
 from train_grpo.check import check
 from train_grpo.data import open_data
 from train_grpo.folder import Folder
+from train_grpo.launch import check_machine
 from train_grpo.run import build_trainer
 from train_grpo.tasks import Task
 
@@ -106,6 +107,16 @@ def test_a_group_shares_its_question_and_trl_scores_the_right_episodes(small, tm
             calls = trainer.played[int(place)].calls
             assert tokens[mask.bool()].tolist() == [token for call in calls for token in call.tokens]
     assert curves(tmp_path)["training"][0]["rollout_gap"] < 1e-4
+
+
+def test_the_gpu_s_number_format_trains_too(small, tmp_path):
+    """In a process of its own, since accelerate keeps one precision for the life of a process."""
+    recipe = small(architecture="qwen2_5_vl", decoding="generate", bf16=True, steps=1, val_questions=1, accumulation=1)
+    (tmp_path / "recipe.json").write_text(json.dumps(recipe.flat()))
+    command = [sys.executable, "-m", "train_grpo", "--recipe", tmp_path / "recipe.json", "--out", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    assert curves(tmp_path / "out")["training"][0]["rollout_gap"] < 0.1
 
 
 def test_training_stops_when_validation_no_longer_gains(small, tmp_path, capsys):
@@ -260,6 +271,15 @@ def test_a_gpu_recipe_says_so_before_it_reads_or_writes_anything(tmp_path, cli, 
         status, _, error = cli("train", "--recipe", name, "--out", tmp_path / "out", "--model", "no/such-model")
         assert status == 1 and "needs a GPU" in error and "Traceback" not in error
     assert not (tmp_path / "out").exists()
+
+
+def test_a_lone_process_keeps_to_the_first_of_several_gpus(monkeypatch):
+    for name, value in ("device_count", 2), ("is_available", True), ("is_bf16_supported", True):
+        monkeypatch.setattr(torch.cuda, name, lambda value=value, **_: value)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    with pytest.warns(SateGymWarning, match="accelerate launch"):
+        check_machine(load_recipe("multi-turn"))
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "3"
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(small, tmp_path):
