@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers import TrainingArguments
-from trl import GRPOConfig
+from trl.trainer.grpo_config import GRPOConfig
 
 from sate_agents.ranks import launched_rank
 from sate_gym.errors import SettingError

@@ -14,7 +14,6 @@ from statistics import fmean
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 import typer
 
 from sate_agents.policy import Episode, Policy
@@ -47,7 +46,7 @@ class Wandering(Policy):
         decisions = []
         for episode, decision in zip(episodes, self._policy.act_many(episodes), strict=True):
             moving = episode.turn < episode.max_turns and episode.rng.random() < 0.75
-            legal = [Action(a) for a in np.flatnonzero(episode.info["action_mask"]) if Action(a).is_move == moving]
+            legal = [action for action in Action if episode.info["action_mask"][action] and action.is_move == moving]
             decisions.append(msgspec.structs.replace(decision, action=legal[episode.rng.integers(len(legal))]))
         return decisions
 

@@ -78,7 +78,7 @@ def _benchmark(recipe: Recipe, data: str) -> Any:
 def _refuse_evaluation_data(recipe: Recipe, data: str, use: str) -> None:
     """SATE-Bench publishes rings only for evaluation, and a copy may have any name, so every file of them counts.
 
-    SVAG's evaluation split comes without ground truth, and the environment itself refuses to reward that.
+    SVAG's evaluation split comes without ground truth, so there is nothing in it to reward.
     """
     if recipe.allow_evaluation_data:
         return

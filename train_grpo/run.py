@@ -108,14 +108,14 @@ def _grpo(recipe: Recipe, start: str, data: Data, folder: Folder, state: Partial
             ) from error
         if reached.global_step >= recipe.steps or _out_of_patience(recipe, reached.log_history):
             say(f"Training had finished, at step {reached.global_step}.")
-            return reached.log_history
+            return list(reached.log_history)
         say(f"Resuming from step {reached.global_step}.")
     trainer = build_trainer(recipe, start, data, folder, resuming=checkpoint is not None)
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     state.wait_for_everyone()
     if trainer.state.global_step < recipe.steps:
         say(f"Stopped early, after {recipe.patience} validations without gain.")
-    return trainer.state.log_history
+    return list(trainer.state.log_history)
 
 
 def _out_of_patience(recipe: Recipe, log: history.Log) -> bool:

@@ -115,7 +115,8 @@ def _pack(traces: Sequence[Trace]) -> tuple[list[list[Unit]], list[int], list[in
                 homes.setdefault(context[:size], len(sequences))
             sequences.append(list(context))
     lengths = [length(sequence) for sequence in sequences]
-    rows, from_end = [], []
+    rows: list[int] = []
+    from_end: list[int] = []
     for context, call in zip(contexts, (call for trace in traces for call in trace), strict=True):
         row = homes[context]
         end = length(context) - lengths[row]

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from PIL import Image
 
 from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.rollout import Rollout
-from sate_gym.errors import DataError
+from sate_gym.errors import DataError, SettingError
 from sate_gym.images import Size, fit, load_rgb
 from sate_gym.metrics.evidence import suffices
 from sate_gym.provenance import DataSummary
@@ -76,6 +77,7 @@ class Task(ABC):
         return self.indices[_order(self.recipe.seed, epoch, len(self.indices))[place]]
 
     def _sample(self, seed: int) -> int:
+        """An index of endless data."""
         raise NotImplementedError
 
     @abstractmethod
@@ -97,10 +99,12 @@ class Episodes(Task):
         self.benchmark, self.summary, self.indices = benchmark, benchmark.summary, benchmark.indices
         self.weights = {"environment": 1.0}
         if self.indices is not None and not self.summary.generated and recipe.env.startswith("SVAG"):
-            self.indices = [index for index in self.indices if benchmark.labels(index).has_boxes]
+            self.indices = [index for index in self.indices if _has_ground_truth(benchmark, index)]
+            if not self.indices:
+                raise DataError(f"{self.summary.name}: has no ground truth to reward. Give annotations with tracks.")
 
     def _sample(self, seed: int) -> int:
-        with self.benchmark.make_env() as env:
+        with closing(self.benchmark.make_env()) as env:
             return int(env.reset(seed=seed)[1]["index"])
 
     def _start(self, indices: Sequence[int], seeds: Sequence[int]) -> list[Rollout]:
@@ -167,6 +171,13 @@ class Rows(Task):
             _single_turn(self.recipe, episode, decision, row.answer, _exploring(row))
             for row, episode, decision in zip(rows, episodes, self._decide(episodes), strict=True)
         ]
+
+
+def _has_ground_truth(benchmark: Benchmark, index: int) -> bool:
+    try:
+        return bool(benchmark.labels(index).has_boxes)
+    except SettingError:  # its whole dataset has none
+        return False
 
 
 def _exploring(row: TrainingRow) -> str:

@@ -14,8 +14,9 @@ from typing import Any
 import torch
 from datasets import Dataset
 from torch.nn.utils.rnn import pad_sequence
-from trl import GRPOConfig, GRPOTrainer
-from trl.models import unwrap_model_for_generation
+from trl.models.utils import unwrap_model_for_generation
+from trl.trainer.grpo_config import GRPOConfig
+from trl.trainer.grpo_trainer import GRPOTrainer
 
 from train_grpo.sampler import Sampler
 from train_grpo.tasks import Played, Task, mean_figures
@@ -23,6 +24,9 @@ from train_grpo.tasks import Played, Task, mean_figures
 
 class EpisodeTrainer(GRPOTrainer):
     """`validate` is called wherever TRL would evaluate, and returns the figures to log."""
+
+    model: Any
+    num_generations: int
 
     def __init__(
         self,
@@ -56,7 +60,7 @@ class EpisodeTrainer(GRPOTrainer):
         was_training = self.model.training
         self.model.eval()
         self.sampler.temperature = temperature
-        options = self.args.gradient_checkpointing_kwargs
+        options: Any = self.args.gradient_checkpointing_kwargs
         try:
             with (
                 unwrap_model_for_generation(
@@ -98,11 +102,11 @@ class EpisodeTrainer(GRPOTrainer):
         reward.__name__ = term
         return reward
 
-    def _ask_vllm(self, prompts: list[list[int]], images: list[list[Any]]) -> tuple[list[list[int]], list[list[float]]]:
+    def _ask_vllm(self, prompts: list[list[int]], images: list[Any]) -> tuple[list[list[int]], list[list[float]]]:
         _, replies, log_probs, *_ = self.vllm_generation.generate(prompts, images, self.num_generations)
         return replies, [[math.nan if own is None else own for own, *_ in reply] for reply in log_probs]
 
-    def _get_per_token_logps_and_entropies(  # type: ignore[override]
+    def _get_per_token_logps_and_entropies(
         self,
         model: Any,
         input_ids: torch.Tensor,

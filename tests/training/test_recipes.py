@@ -8,6 +8,7 @@ import pytest
 from accelerate.commands.config.config_args import load_config_from_file
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import train_grpo
 from sate_agents.chat import ChatModel
@@ -217,3 +218,18 @@ def test_accelerate_reads_the_shipped_configurations():
     files = sorted(Path(train_grpo.__file__).with_name("accelerate").glob("*.yaml"))
     read = [load_config_from_file(str(file)) for file in files]
     assert [(config.num_machines, config.num_processes) for config in read] == [(1, 4), (2, 16)]
+
+
+def test_svag_files_are_trained_on_only_where_they_have_ground_truth(tmp_path):
+    (tmp_path / "walk").mkdir()
+    for number in (1, 2):
+        Image.new("RGB", (32, 18)).save(tmp_path / f"walk/{number}.jpg")
+    video = {"query": "Someone walks", "video_id": 1, "video_name": "walk", "video_length": 2}
+    track = {"track_id": 1, "spatial": [[1, 1, 5, 5]] * 2, "temporal": [[1, 2]]}
+    queries = [video | {"query_id": 1, "tracks": []}, video | {"query_id": 2, "query": "A dog", "tracks": [track]}]
+    path = tmp_path / "queries.json"
+    path.write_text(json.dumps({"datasets": [{"name": "OVIS", "queries": queries}]}))
+    assert open_data(load_recipe("svag", data=path)).training.indices == [1]
+    path.write_text(json.dumps({"datasets": [{"name": "OVIS", "queries": queries[:1]}]}))
+    with pytest.raises(DataError, match="no ground truth"):
+        open_data(load_recipe("svag", data=path))

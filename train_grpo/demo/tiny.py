@@ -58,6 +58,5 @@ def build(lines: Iterable[str]) -> tuple[Any, Formatter]:
         vision_config=vision,
         scale_factor=SIDE // PATCH,
         image_token_id=tokens.index("<image>"),
-        pad_token_id=0,
     )
     return transformers.Idefics3ForConditionalGeneration(config), Formatter(processor, config, False, None)
