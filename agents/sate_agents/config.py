@@ -61,7 +61,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     detector: str = "facebook/detr-resnet-50"
     detector_classes: list[str] | None = None
     detector_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None = None
-    detector_threshold: Annotated[float, msgspec.Meta(ge=0.1, le=1)] | None = None
+    detector_threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
     detect_every: Count = 1
     tracker: Literal["bytetrack", "ocsort", "sort"] = "ocsort"
     track_cache: str | None = None

@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sate_gym.errors import SateGymError
 from sate_gym.runs.records import Access, Decision, Usage
 from sate_gym.svag.source import Video
+
+T = TypeVar("T")
 
 
 class EpisodeFailure(SateGymError):
@@ -100,3 +102,11 @@ def check_not_stopped(stop: threading.Event) -> None:
     """Leave the episode to be done if the run is stopping. Call it between the steps of a long turn."""
     if stop.is_set():
         raise EpisodeFailure("The run is stopping.")
+
+
+def only_result(results: Sequence[T | EpisodeFailure]) -> T:
+    """The result of a batch of one. If it is a failure, it is raised."""
+    (result,) = results
+    if isinstance(result, EpisodeFailure):
+        raise result
+    return result

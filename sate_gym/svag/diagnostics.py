@@ -66,6 +66,8 @@ def diagnostics_text(metrics: Mapping[str, Any]) -> list[str]:
             "faulty_replies": "{faulty_replies:,} of {calls:,} replies were unreadable, refused or cut off.",
         }
         lines += [remark.format(**counts) for name, remark in remarks.items() if counts[name]]
+        if not counts["total"]:
+            lines.append("No candidate was found. Check detector_classes and detector_threshold, or your tracks.")
         if counts["calls"] and not counts["selected"]:
             lines.append("No score reached referring_threshold. `sate-gym tune` tries others, with no model calls.")
     return lines

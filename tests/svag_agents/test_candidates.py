@@ -141,9 +141,9 @@ def test_an_open_vocabulary_detector_is_given_the_classes(tmp_path):
     for parameter in (*model.box_head.dense2.parameters(), *model.class_head.parameters()):
         parameter.data.zero_()
     model.save_pretrained(tmp_path)
-    detector = Detector(load_config(detector=tmp_path, detector_classes="Panda, red fox"))
+    detector = Detector(load_config(detector=tmp_path, detector_classes="Panda, fox"))
     found = detector.detect(np.zeros((180, 300, 3), np.uint8))
-    assert (detector.identity["phrases"], detector.classes) == (["panda", "red fox"], None)
+    assert (detector.identity["phrases"], detector.classes) == (["a photo of a panda", "a photo of a fox"], None)
     assert found[0] == pytest.approx([75, 75, 225, 225, 0.5, 0], abs=0.1)  # the first patch of the padded square
 
 

@@ -7,3 +7,4 @@ max_tokens: 128
 max_spans: 2
 detector_size: 480
 detect_every: 2
+detector_threshold: 0.95

@@ -7,7 +7,7 @@ import numpy as np
 
 from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
 from sate_agents.config import Config
-from sate_agents.policy import Episode, EpisodeFailure, Policy
+from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 from sate_agents.svag import pictures, repairs
 from sate_agents.svag.boxes import Canvas, format_for
 from sate_agents.svag.candidates import Candidates
@@ -69,10 +69,7 @@ class GroundingPolicy(Policy):
         return self._canvases[content]
 
     def act(self, episode: Episode) -> Decision:
-        (decision,) = self.act_many([episode])
-        if isinstance(decision, EpisodeFailure):
-            raise decision
-        return decision
+        return only_result(self.act_many([episode]))
 
     def act_many(self, episodes: Sequence[Episode]) -> list[Decision | EpisodeFailure]:
         requests = [

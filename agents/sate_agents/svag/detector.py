@@ -1,6 +1,7 @@
 """Find objects in frames with a transformers detector, of fixed classes or open vocabulary."""
 
 import difflib
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -19,9 +20,6 @@ from sate_agents.svag.store import Table
 from sate_gym.errors import SateGymError, SettingError, quoted, require
 from sate_gym.images import Pixels
 
-LEAST_SCORE = 0.1
-"""Doubtful detections are kept, since they carry a track through an occlusion."""
-
 ACTORS = (
     *("person", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "poultry"),
     *("giant panda", "lizard", "parrot", "monkey", "rabbit", "tiger", "fish", "turtle"),
@@ -29,8 +27,8 @@ ACTORS = (
 )
 """The default classes: the people, animals and vehicles of COCO and OVIS. A bench does no action."""
 
-_SURE = ("detr", "yolos")
-"""Their scores are a softmax over classes, and crowd near 1. The others give each class a sigmoid of its own."""
+_THRESHOLDS = {"detr": 0.97, "yolos": 0.95, "owlvit": 0.08, "owlv2": 0.2}
+"""Families are not calibrated alike: DETR's scores crowd near 1, and OWL-ViT gives a plain pedestrian about 0.1."""
 _SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane"}
 
 
@@ -55,28 +53,48 @@ class Detector:
             raise SettingError("An open-vocabulary detector needs names, as in --set detector_classes=person,dog.")
         self.classes = None if self.open_vocabulary else self._classes(asked)
         """The names of the classes to keep, by the numbers that `detect` gives. None for all."""
-        self.usual_threshold = 0.3 if self.open_vocabulary else 0.95 if kind.model_type in _SURE else 0.5
-        self.identity = {"revision": revision, "size": config.detector_size, "phrases": self._phrases}
+        if self._phrases and kind.model_type.startswith("owl"):  # as they were trained; a bare noun scores far lower
+            self._phrases = [f"a photo of a {phrase}" for phrase in self._phrases]
+        usual = _THRESHOLDS.get(kind.model_type, 0.3 if self.open_vocabulary else 0.5)
+        self.threshold = config.detector_threshold or usual
+        """The score that starts a track. Doubtful detections are kept too, as they can carry one on."""
+        self._floor = min(0.1, usual / 3, self.threshold)
+        self.identity = {
+            "revision": revision,
+            "size": config.detector_size,
+            "phrases": self._phrases,
+            "floor": self._floor,
+        }
         """All that decides what `detect` gives."""
 
     def detect(self, frame: Pixels) -> Table:
         """Rows of left, top, right, bottom, score and class, in the frame's pixels."""
-        image, size = Image.fromarray(frame), self._config.detector_size
-        wanted = {"threshold": LEAST_SCORE, "target_sizes": [frame.shape[:2]]}
         with self._lock, torch.inference_mode():
             processor, model = self._loaded
-            if self._phrases:
-                inputs = processor(images=[image], text=[self._phrases], return_tensors="pt").to(model.device)
-                (found,) = processor.post_process_grounded_object_detection(
-                    model(**inputs), text_labels=[self._phrases], **wanted
-                )
-                found = {"boxes": found["boxes"], "scores": found["scores"], "labels": found["scores"] * 0}
-            else:
-                longest = size and -(-size * max(image.size) // min(image.size))
-                resizing = {"size": {"shortest_edge": size, "longest_edge": longest}} if size else {}
-                inputs = processor(images=[image], return_tensors="pt", **resizing).to(model.device)
-                (found,) = processor.post_process_object_detection(model(**inputs), **wanted)
-        return np.column_stack([found[name].cpu().double().numpy() for name in ("boxes", "scores", "labels")])
+            with self._explained("cannot be run. Check detector_size and detector_classes, or free some memory"):
+                find = self._find_phrases if self._phrases else self._find_classes
+                columns = find(processor, model, Image.fromarray(frame))
+        return np.column_stack([column.cpu().double().numpy() for column in columns])
+
+    def _find_phrases(self, processor: Any, model: Any, image: Image.Image) -> list[torch.Tensor]:
+        inputs = processor(images=[image], text=[self._phrases], return_tensors="pt").to(model.device)
+        (found,) = processor.post_process_grounded_object_detection(
+            model(**inputs), threshold=self._floor, target_sizes=[image.size[::-1]], text_labels=[self._phrases]
+        )
+        return [found["boxes"], found["scores"], torch.zeros_like(found["scores"])]
+
+    def _find_classes(self, processor: Any, model: Any, image: Image.Image) -> list[torch.Tensor]:
+        resizing = {}
+        if (side := self._config.detector_size) and processor.size.get("height"):  # trained on squares, as RT-DETR is
+            resizing["size"] = {"height": side, "width": side}
+        elif side:
+            longest = math.ceil(side * max(image.size) / min(image.size))
+            resizing["size"] = {"shortest_edge": side, "longest_edge": longest}
+        inputs = processor(images=[image], return_tensors="pt", **resizing).to(model.device)
+        (found,) = processor.post_process_object_detection(
+            model(**inputs), threshold=self._floor, target_sizes=[image.size[::-1]]
+        )
+        return [found["boxes"], found["scores"], found["labels"]]
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -108,15 +126,12 @@ class Detector:
         return {number: name for number, name in labels.items() if {name, _SPELLINGS.get(name)} & wanted} or None
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, trouble: str = "cannot be loaded. Check its name or folder") -> Iterator[None]:
         try:
             yield
         except Exception as error:  # the Hub, safetensors and transformers each raise their own kinds
             reason = " ".join(str(error).split())[:500]
-            raise SateGymError(
-                f"The detector {self._config.detector} cannot be loaded. Check its name or folder. "
-                f"The reason given: {reason}"
-            ) from error
+            raise SateGymError(f"The detector {self._config.detector} {trouble}. The reason given: {reason}") from error
 
 
 @contextmanager

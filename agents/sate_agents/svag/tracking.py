@@ -25,12 +25,11 @@ class VideoTracker:
     def __init__(self, config: Config) -> None:
         self._config, self._detector = config, Detector(config)
         self._store = TableStore(cache_folder(config.track_cache))
-        self._threshold = config.detector_threshold or self._detector.usual_threshold
         self.settings = {
             "detector": config.detector,
             **{f"detector_{name}": value for name, value in self._detector.identity.items()},
             "detector_classes": sorted((self._detector.classes or {}).values()) or "all",
-            "detector_threshold": self._threshold,
+            "detector_threshold": self._detector.threshold,
             "detect_every": config.detect_every,
             "tracker": config.tracker,
         }
@@ -50,7 +49,7 @@ class VideoTracker:
         found = np.concatenate(pieces)
         if self._detector.classes is not None:
             found = found[np.isin(found[:, 6], list(self._detector.classes))]
-        return link(found[:, :6], frames, video.fps, self._config.tracker, self._threshold)
+        return link(found[:, :6], frames, video.fps, self._config.tracker, self._detector.threshold)
 
     def _detect(self, video: Video, frames: Sequence[int], stop: threading.Event) -> Table:
         pieces = []
