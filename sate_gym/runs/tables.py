@@ -11,15 +11,15 @@ from sate_gym.errors import printable
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.sate.records import TASKS
 
-# Heading, overall key, per-task key and format.
-_SATE_COLUMNS = (
-    ("Accuracy %", "accuracy", "accuracy", "%"),
+# Label, overall key, per-task key and format.
+SATE_FIGURES = (
+    ("Accuracy", "accuracy", "accuracy", "%"),
     ("Steps", "avg_steps", "avg_steps", ".2f"),
     ("Reward", "avg_reward", "reward", ".3f"),
-    ("Active %", "active_rate", "active_rate", "%"),
+    ("Active rate", "active_rate", "active_rate", "%"),
 )
-_SEARCH_LINES = (
-    ("Stopped too early, %", "early_stop_rate", "%"),
+SEARCH_FIGURES = (
+    ("Stopped too early", "early_stop_rate", "%"),
     ("Wasted views", "avg_wasted_views", ".2f"),
     ("Regret against the oracle", "avg_regret", ".3f"),
 )
@@ -61,15 +61,19 @@ def span(interval: tuple[float, float] | None, spec: str) -> str:
     return "–" if interval is None else f"{figure(interval[0], spec)}–{figure(interval[1], spec)}"
 
 
+def _with_unit(name: str, spec: str) -> str:
+    return f"{name} %" if spec == "%" else name
+
+
 def sate_table(metrics: dict[str, Any]) -> RenderableType:
     """Figures per task and overall, with 95% intervals."""
     if not metrics["total_samples"]:
         return Text("No episode has finished.")
-    columns = [column for column in _SATE_COLUMNS if column[1] in metrics]
+    columns = [column for column in SATE_FIGURES if column[1] in metrics]
     intervals = metrics["intervals"]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     table.add_column("Task", overflow="fold")
-    for heading in ("n", *(column[0] for column in columns)):
+    for heading in ("n", *(_with_unit(name, spec) for name, _, _, spec in columns)):
         table.add_column(heading, justify="right", no_wrap=True)
     for task in sorted(
         metrics["per_task"], key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name)
@@ -82,8 +86,8 @@ def sate_table(metrics: dict[str, Any]) -> RenderableType:
     spans = (span(intervals[key], spec) for _, key, _, spec in columns)
     table.add_row(f"95% interval over {intervals['resampled']}", "", *spans, style="dim")
     lines = [
-        Text(f"{name}: {figure(metrics[key], spec)} ({span(intervals[key], spec)})")
-        for name, key, spec in _SEARCH_LINES
+        Text(f"{_with_unit(name, spec)}: {figure(metrics[key], spec)} ({span(intervals[key], spec)})")
+        for name, key, spec in SEARCH_FIGURES
         if key in metrics
     ]
     return Group(table, *lines)

@@ -14,7 +14,7 @@ from sate_agents.config import Config
 from sate_agents.models import reuse
 from sate_agents.models.checkpoint import Checkpoint, choose_device
 from sate_agents.models.formatting import Formatter
-from sate_agents.policy import EpisodeFailure, ServiceUnavailable
+from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
 from sate_gym.errors import SateGymWarning
 from sate_gym.runs.records import Usage
 
@@ -72,10 +72,7 @@ class LocalModel(ChatModel):
         return self._model
 
     def reply(self, request: Request) -> Reply:
-        (reply,) = self.reply_many([request])
-        if isinstance(reply, EpisodeFailure):
-            raise reply
-        return reply
+        return only_result(self.reply_many([request]))
 
     def reply_many(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
         replies: list[Reply | EpisodeFailure] = []

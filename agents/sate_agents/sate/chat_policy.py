@@ -6,7 +6,7 @@ from typing import Any
 
 from sate_agents.chat import ChatModel, Message, Reply, Request
 from sate_agents.config import Config
-from sate_agents.policy import Episode, EpisodeFailure, Policy
+from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 from sate_agents.sate.prompts import Prompt, choices_of, is_active
 from sate_gym.errors import SettingError
 from sate_gym.runs.records import Decision, Usage
@@ -51,10 +51,7 @@ class ChatPolicy(Policy):
         }
 
     def act(self, episode: Episode) -> Decision:
-        (decision,) = self.act_many([episode])
-        if isinstance(decision, EpisodeFailure):
-            raise decision
-        return decision
+        return only_result(self.act_many([episode]))
 
     def act_many(self, episodes: Sequence[Episode]) -> list[Decision | EpisodeFailure]:
         turns = [self._turn(episode) for episode in episodes]

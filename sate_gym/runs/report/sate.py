@@ -14,6 +14,7 @@ from sate_gym.runs.report.content import Bars, Content, Measure
 from sate_gym.runs.report.standing import in_task_order
 from sate_gym.runs.report.turns import said
 from sate_gym.runs.run import Run
+from sate_gym.runs.tables import SATE_FIGURES, SEARCH_FIGURES
 from sate_gym.sate.opening import FileSource, open_source
 from sate_gym.sate.reader import read_questions
 from sate_gym.sate.records import Question
@@ -24,18 +25,6 @@ _OUTCOMES = {
     "late": ("Out of turns", "warn"),
     "forfeit": ("No readable answer", "warn"),
 }
-# Label, overall key, per-task key and format.
-_FIGURES = (
-    ("Accuracy", "accuracy", "accuracy", "%"),
-    ("Steps", "avg_steps", "avg_steps", ".2f"),
-    ("Reward", "avg_reward", "reward", ".3f"),
-    ("Active rate", "active_rate", "active_rate", "%"),
-)
-_SEARCH_FIGURES = (
-    ("Stopped too early", "early_stop_rate", "%"),
-    ("Wasted views", "avg_wasted_views", ".2f"),
-    ("Regret against the oracle", "avg_regret", ".3f"),
-)
 
 
 class Views:
@@ -76,7 +65,9 @@ def _thumbnail(path: Path, size: Size) -> Pixels:
 
 def headline(metrics: dict[str, Any]) -> list[Measure]:
     return [
-        _measure(label, key, spec, metrics, metrics["intervals"]) for label, key, _, spec in _FIGURES if key in metrics
+        _measure(label, key, spec, metrics, metrics["intervals"])
+        for label, key, _, spec in SATE_FIGURES
+        if key in metrics
     ]
 
 
@@ -90,12 +81,12 @@ def content(run: Run, metrics: dict[str, Any], views: Views | None, album: Album
         return page
     intervals, tops = metrics["intervals"], {"avg_steps": run.manifest.env_settings["max_turns"]}
     page.headline = headline(metrics)
-    page.further = [_measure(*row, metrics, intervals) for row in _SEARCH_FIGURES if row[1] in metrics]
+    page.further = [_measure(*row, metrics, intervals) for row in SEARCH_FIGURES if row[1] in metrics]
     for task in in_task_order(metrics["per_task"]):
         values, spans = metrics["per_task"][task], intervals["per_task"][task]
         bars = [
             _measure(label, key, spec, values, spans, tops.get(key, 1))
-            for label, _, key, spec in _FIGURES
+            for label, _, key, spec in SATE_FIGURES
             if key in values
         ]
         page.chart.append(Bars(task, values["num_samples"], bars))
