@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sate_gym.errors import printable
 from sate_gym.runs.benchmark import benchmark_type
-from sate_gym.sate.records import TASKS
+from sate_gym.sate.records import in_task_order
 
 # Label, overall key, per-task key and format.
 SATE_FIGURES = (
@@ -75,9 +75,7 @@ def sate_table(metrics: dict[str, Any]) -> RenderableType:
     table.add_column("Task", overflow="fold")
     for heading in ("n", *(_with_unit(name, spec) for name, _, _, spec in columns)):
         table.add_column(heading, justify="right", no_wrap=True)
-    for task in sorted(
-        metrics["per_task"], key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name)
-    ):
+    for task in in_task_order(metrics["per_task"]):
         row = metrics["per_task"][task]
         table.add_row(plain(task), f"{row['num_samples']:,}", *(figure(row[key], spec) for _, _, key, spec in columns))
     table.add_section()

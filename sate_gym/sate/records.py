@@ -1,5 +1,6 @@
 """The immutable records that SATE data is read into."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -61,3 +62,8 @@ class TrainingRow(msgspec.Struct, frozen=True, kw_only=True):
     options: tuple[str, ...]
     answer: str
     image_path: str
+
+
+def in_task_order(tasks: Iterable[str]) -> list[str]:
+    """The benchmark's ten in its own order, then any others."""
+    return sorted(tasks, key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name))

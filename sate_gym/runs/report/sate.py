@@ -11,13 +11,12 @@ from sate_gym.runs import sate
 from sate_gym.runs.bundle.replay import logged_question
 from sate_gym.runs.report.album import Album, scaled
 from sate_gym.runs.report.content import Bars, Content, Measure
-from sate_gym.runs.report.standing import in_task_order
 from sate_gym.runs.report.turns import said
 from sate_gym.runs.run import Run
 from sate_gym.runs.tables import SATE_FIGURES, SEARCH_FIGURES
 from sate_gym.sate.opening import FileSource, open_source
 from sate_gym.sate.reader import read_questions
-from sate_gym.sate.records import Question
+from sate_gym.sate.records import Question, in_task_order
 
 _OUTCOMES = {
     "right": ("Right", "good"),

@@ -1,9 +1,6 @@
 """The words for how a result was obtained, which every page and table puts beside its figures."""
 
-from collections.abc import Iterable
-
 from sate_gym.runs.records import Manifest
-from sate_gym.sate.records import TASKS
 
 NO_RULE = "none (no replies to read)"
 
@@ -23,8 +20,3 @@ def settings_text(manifest: Manifest) -> str:
         if value is not None:
             parts.append(f"{name.replace('_', ' ')} {value}")
     return ", ".join(parts)
-
-
-def in_task_order(tasks: Iterable[str]) -> list[str]:
-    """The benchmark's ten in its own order, then any others."""
-    return sorted(tasks, key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name))
