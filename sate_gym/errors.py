@@ -48,6 +48,10 @@ def require(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f"This needs {error.name}, from the '{extra}' extra. In the sate-gym folder, run: pip install '.[{extra}]'"
         ) from error
+    except ImportError as error:  # installed, but a system library is not: OpenCV wants libGL, which servers may lack
+        raise MissingExtraError(
+            f"{module} is installed, but cannot be loaded ({error}). Install what it names."
+        ) from error
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -27,7 +27,7 @@ def _sate(env: gym.Env[Any, Any], wrapper: object) -> SateEnv:
     return env.unwrapped
 
 
-class TextActions(gym.Wrapper[Observation, str, Observation, int], RecordConstructorArgs):
+class TextActions(gym.Wrapper[Observation, Any, Observation, Any], RecordConstructorArgs):
     """Take a model's reply as the action. An unreadable one is `FORFEIT`; `info["action"]` says how it was read.
 
     >>> import sate_gym
