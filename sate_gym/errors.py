@@ -46,7 +46,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"This needs {error.name}, from the '{extra}' extra. In the sate-gym folder, run: pip install '.[{extra}]'"
+            f"This needs {error.name}, from the '{extra}' extra. Run: pip install 'sate-gym[{extra}]'"
         ) from error
     except ImportError as error:  # installed, but a system library is not: OpenCV wants libGL, which servers may lack
         raise MissingExtraError(

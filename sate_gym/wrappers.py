@@ -47,8 +47,9 @@ class TextActions(gym.Wrapper[Observation, Any, Observation, Any], RecordConstru
     def step(self, action: str) -> Step:
         if not isinstance(action, str):
             raise SettingError(f"With TextActions, an action is a model's reply, not {quoted(action)}.")
-        options = dict(zip(OPTION_LETTERS, self._inner.options, strict=True))
-        read = Action.from_letter(read_reply(action, options, self.parser, moves=self._inner.setting == "active"))
+        read = Action.from_letter(
+            read_reply(action, self._inner.options, self.parser, moves=self._inner.setting == "active")
+        )
         observation, reward, terminated, truncated, info = self.env.step(read)
         return observation, reward, terminated, truncated, info | {"action": int(read)}
 

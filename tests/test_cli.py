@@ -65,7 +65,21 @@ def test_a_missing_extra_is_one_line(cli, monkeypatch, policy, extra):
     for module in ("torch", "openai"):
         monkeypatch.setitem(sys.modules, module, None)
     status, _, errors = cli("eval", "--policy", policy)
-    assert status == 1 and errors.count("\n") == 1 and f"pip install '.[{extra}]'" in errors
+    assert status == 1 and errors.count("\n") == 1 and f"pip install 'sate-gym[{extra}]'" in errors
+
+
+def test_submit_replaces_only_its_own_earlier_output(cli, rings, tmp_path):
+    cli("eval", "--policy", "random", "--data", rings, "--image-size", "32x18", "--out", tmp_path / "run")
+    assert [cli("submit", tmp_path / "run", "--out", tmp_path / "out.zip")[0] for _ in range(2)] == [0, 0]
+    assert "Verified" in cli("score", tmp_path / "out.zip")[1]
+    (tmp_path / "data.zip").write_text("precious")
+    assert cli("submit", tmp_path / "run", "--out", tmp_path / "data.zip")[0] == 1
+    assert (tmp_path / "data.zip").read_text() == "precious"
+
+
+def test_svag_queries_in_the_default_environment_are_named_as_such(cli, tmp_path):
+    (tmp_path / "queries.json").write_text(json.dumps({"datasets": [{"name": "OVIS", "queries": []}]}))
+    assert "--env SVAG-Grounding-v0" in cli("eval", "--policy", "random", "--data", tmp_path / "queries.json")[2]
 
 
 def test_the_command_line_starts_without_heavy_imports():

@@ -60,7 +60,7 @@ class Result:
         """What is left to do and why, for people. Empty if nothing is."""
         if not self.remaining:
             return ""
-        lines = [f"The run is incomplete: {self.remaining:,} episodes are still to be done, and are not scored."]
+        lines = [f"The run is incomplete. Episodes still to be done, and not scored: {self.remaining:,}."]
         if self.stopped:
             lines.append(f"It stopped because {self.stopped}.")
         lines += [f"  index {index}: {reason}" for index, reason in sorted(self.failures.items())[:3]]

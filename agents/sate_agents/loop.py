@@ -53,14 +53,29 @@ class Loop:
             raise self._writer.trouble
 
     def _work(self) -> None:
-        while rollout := self._next():
+        while True:
+            self._budget.begin_episode(self._stop)
+            cost = None
             try:
-                while rollout.record is None and self._admit():
-                    self._turn(rollout)
-            except EpisodeFailure as failure:
-                self._fail(rollout, failure)
+                if (rollout := self._next()) is None:
+                    return
+                cost = self._play(rollout)
             finally:
-                rollout.close()
+                self._budget.end_episode(cost)
+
+    def _play(self, rollout: Rollout) -> float | None:
+        """Returns what the episode cost, if it finished."""
+        try:
+            while rollout.record is None and self._admit():
+                self._turn(rollout)
+        except EpisodeFailure as failure:
+            self._fail(rollout, failure)
+        finally:
+            rollout.close()
+        return None if rollout.record is None else sum(map(self._cost, rollout.record.turns))
+
+    def _cost(self, turn: Decision) -> float:
+        return self._manifest.cost(turn.usage, turn.reader_usage) or 0.0
 
     def _admit(self) -> bool:
         admitted = self._budget.admit(self._stop)
@@ -71,8 +86,7 @@ class Loop:
     def _turn(self, rollout: Rollout) -> None:
         cost = 0.0
         try:
-            decision = self._save(rollout, self._policy.act(rollout.episode))
-            cost = self._manifest.cost(decision.usage, decision.reader_usage) or 0.0
+            cost = self._cost(self._save(rollout, self._policy.act(rollout.episode)))
         except EpisodeFailure as failure:
             cost = self._manifest.cost(failure.usage, Usage()) or 0.0
             raise

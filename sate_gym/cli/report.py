@@ -23,9 +23,11 @@ def report(
     ] = None,
 ) -> None:
     """Write one offline HTML page with a run's figures and every episode."""
+    from rich.filesize import decimal
+
     from sate_gym.runs.report import write_report
 
     path = write_report(
         run, out, pictures=pictures, picture_width=picture_width, data=data, videos=videos, progress=True
     )
-    print(printable(f"Wrote {path} ({path.stat().st_size / 1e6:,.1f} MB). Open it in a browser."))
+    print(printable(f"Wrote {path} ({decimal(path.stat().st_size)}). Open it in a browser."))

@@ -1,13 +1,12 @@
 """`sate-gym submit`."""
 
+import zipfile
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sate_gym.errors import SettingError, printable
-
-_RUN_FILES = ("run.json", "metrics.json", "queries.json")
 
 
 def submit(
@@ -31,9 +30,11 @@ def submit(
         raise SettingError("Give either run folders, or --queries with --tracks and --windows.")
     if nms is not None and not (windows and 0 <= nms <= 1):
         raise SettingError(f"--nms goes with --windows and takes an IoU from 0 to 1, such as 0.7; it was given {nms}.")
-    inputs = [*(queries or ()), *(windows or ()), *(run / name for run in runs or () for name in _RUN_FILES)]
+    inputs = [*(queries or ()), *(windows or ())]
     if out.suffix.lower() not in (".zip", ".json") or out.resolve() in {path.resolve() for path in inputs}:
         raise SettingError(f"--out must be a .zip or .json file that is not among the inputs, not {out}.")
+    if out.is_file() and not _is_earlier_output(out):
+        raise SettingError(f"{out} exists, and is not an earlier submission. Choose another --out, or delete it.")
     from sate_gym.runs.bundle import is_sate_run, write_bundle
 
     if runs and any(map(is_sate_run, runs)):
@@ -53,3 +54,12 @@ def submit(
     print(
         printable(f"Wrote {out}: {len(answers):,} queries, {sum(q.has_boxes for q in answers):,} of them with boxes.")
     )
+
+
+def _is_earlier_output(path: Path) -> bool:
+    """Annotations have the shape of a submission, so a bare JSON file is known only by its name."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist() == ["submission.json"] or "bundle.json" in archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        return path.stem.lower().startswith("submission") or path.stat().st_size == 0

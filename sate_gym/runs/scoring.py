@@ -11,7 +11,7 @@ from sate_gym.runs import sate
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.predictions import PREDICTIONS, Predictions, read_predictions
 from sate_gym.runs.records import FORMAT
-from sate_gym.runs.run import MANIFEST, METRICS, Run
+from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run, log_files
 from sate_gym.sate.reader import read_questions
 
 
@@ -21,10 +21,14 @@ def score(path: str | os.PathLike[str], data: str | os.PathLike[str] | None = No
     A `predictions.csv` names no scenes, so its intervals resample questions, unless `data` gives the questions' file.
     """
     path = Path(path).expanduser()
-    if path.name in (MANIFEST, "episodes.jsonl"):
+    if path.name in (MANIFEST, EPISODES):
         path = path.parent
     if path.is_dir() and ((path / MANIFEST).exists() or not (path / PREDICTIONS).exists()):
         run = Run(path)
+        if not log_files(path, EPISODES):
+            raise DataError(
+                f"{path / EPISODES}: is missing. Restore it, or score the folder's {PREDICTIONS} elsewhere."
+            )
         return benchmark_type(run.manifest.env).score(run)
     path = path / PREDICTIONS if path.is_dir() else path
     predictions = read_predictions(path)

@@ -133,6 +133,7 @@ class RunWriter:
                 kept = run.manifest
                 manifest = msgspec.structs.replace(
                     kept,
+                    data=manifest.data,  # the same content, but perhaps in a new place
                     planned=manifest.planned,
                     prices=manifest.prices or kept.prices,
                     reader_prices=manifest.reader_prices or kept.reader_prices,
@@ -187,8 +188,9 @@ class RunWriter:
 
 def _check_is_ours(folder: Path) -> None:
     """Refuse a folder whose results something else wrote, since a run would replace them."""
-    if folder.exists() and not folder.is_dir():
-        raise SateGymError(f"{folder}: is a file. Give a folder for --out.")
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise SateGymError(f"{path}: is a file. Give a folder for --out.")
     found = [name for name in (EPISODES, METRICS, "predictions.csv") if (folder / name).exists()]
     if found and not (folder / MANIFEST).exists():
         raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")

@@ -107,6 +107,11 @@ def _records(path: Path) -> list[Any]:
         lists = [value for value in values[0].values() if isinstance(value, list)]
         values = lists if len(lists) == 1 else values  # a wrapper such as {"data": [...]}
     records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    if any(
+        isinstance(record, dict) and record.keys() & {"queries", "video_name"} and "question" not in Fields(record)
+        for record in records[:1]
+    ):
+        raise DataError(f"{path}: holds SVAG queries. Play them with --env SVAG-Grounding-v0.")
     if not records:
         raise DataError(f"{path}: holds no records. It should be a JSON list of them, or JSON Lines.")
     return records

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from sate_gym.errors import SettingError, quoted
@@ -27,6 +27,7 @@ _LEAD_INS = re.compile(
       \b(?:answer|choice|action|decision|option|selection|response|letter|move)["']?\s{0,9}[:=]
     | \b(?:answer|choice|action|decision|option|selection|letter)(?:\s(?:here|to\s(?:the|this)\squestion))?
         \s(?:is|(?:would|should|must|will|has\sto)\sbe|(?:seems|appears)\sto\sbe)\b
+    | 答案\s?[是为:]
     | \b(?:choose|choosing|chose|select|selecting|pick|picking|go(?:ing)?\swith|opt\sfor|answer(?:\swith)?
         |(?:reply|respond)\swith|(?:'d|would|'ll|will)\ssay)\b(?!["']?\s{0,9}[:=])
     """,
@@ -39,9 +40,18 @@ _VERDICTS = re.compile(
     r"\b([A-EXY])\)?\s(?:is|seems|looks)\s(?:(?:the|my)\s)?(?:correct|right(?!\s(?:of|next|behind|in)\b)|best|(?:final\s)?answer)\b"
 )
 _DOUBTS = re.compile(
-    r"(?:\b(?:not|never|cannot|if|whether|unless|could|might|may|either|wrong|incorrect|than)|n't)\b[^.,;:!?\n]*$", re.I
+    r"(?:\b(?:not|never|cannot|if|whether|unless|before|could|might|may|either|than|otherwise"
+    r"|wrong|incorrect|mistake|alternat\w+|tempt\w+)|n't)\b[^.,;:!?\n]*$|\b(?:second|other)(?:[\s-]best|\spossible)?\s$",
+    re.I,
 )
-_CONDITION = re.compile(r"\bif\b[^.;:!?\n]*(?:\bwould|'d)\s$", re.I)
+_CONDITION = re.compile(r"\b(?:if|otherwise)\b[^.;:!?\n]*$", re.I)
+_REASON = re.compile(  # a "not" inside a reason denies nothing about the conclusion
+    r"(?s:.*)\b(?:so|therefore|thus|hence|but)\b|\b(?:since|because|as|given)\b[^.,;:!?\n]*\b(?=the\s(?:\w+\s)?$)", re.I
+)
+_UNREAL = re.compile(r"\bwould\b|'d\b", re.I)
+_WANTS_VIEW = re.compile(
+    r"\b(?:need|want|let\sme|I'll|I\swill)\b[^.\n]{0,40}\b(?:another|other|different|better|more)\s(?:view|angle)", re.I
+)
 _HEDGE = re.compile(
     r"""[\s)\]"',]*(?:or|and|/|&|,)\s*(?:(?:maybe|perhaps|possibly|option)\s)*[(\["']?"""
     r"(?:[B-EXY]\b|A\b(?!\s[a-z])|[a-exy]\b(?!\s[a-z]))(?!\)?\s(?:is|are|was|would|does|seems)\b)"
@@ -54,7 +64,9 @@ _MOVE = (
 )
 _MOVE_FIRST = re.compile(_MOVE, re.I)
 _MOVE_INTENDED = re.compile(
-    rf"(?:^|[.!:;\n]\s{{0,9}}|\b(?:so|I|I'll|I'm|will|shall|should|must|need\sto|want\sto|like\sto|let's|let\sme)\s){_MOVE}",
+    r"(?:(?:^|[.!:;\n]\s{0,9}|\bso\s)(?=move\b|go\b|turn\b)|^(?=moving)|\blet(?:'s|\sme)\s"
+    r"|\b(?:I|we)(?:'ll|'m|'d)?\s(?:(?:am|will|shall|should|must|need|want|would|like|going|have|to|now)\s){0,4})"
+    + _MOVE,
     re.I,
 )
 _LONE_LETTER = re.compile(r"(?<![\w'’-])[A-EXY](?![\w'’-])")
@@ -65,16 +77,23 @@ _AMBIGUOUS = ""
 
 
 def read_reply(
-    reply: str, options: Mapping[str, str], rule: Rule = "careful", *, moves: bool = True, cut_off: bool = False
+    reply: str | None,
+    options: Mapping[str, str] | Sequence[str],
+    rule: Rule = "careful",
+    *,
+    moves: bool = True,
+    cut_off: bool = False,
 ) -> str | None:
     """The letter that a reply gives, or None. `moves=False` is for Passive, where X and Y mean nothing.
 
-    `cut_off` says that the reply ran into its token limit, which only the careful rule heeds.
+    `options` go by letter, or in order as in an observation. `cut_off` says that the reply ran into its token limit, which only the careful rule heeds.
 
     >>> reply = "I need a better view, so X."
     >>> read_reply(reply, {"A": "Yes", "B": "No"}), read_reply(reply, {"A": "Yes", "B": "No"}, "official")
     ('X', 'A')
     """
+    reply = reply or ""
+    options = options if isinstance(options, Mapping) else dict(zip(OPTION_LETTERS, options, strict=False))
     letters = ACTION_LETTERS if moves else OPTION_LETTERS
     if rule == "official":
         return _official(reply, letters)
@@ -141,15 +160,32 @@ class _Careful:
             return self._declared(text[opening.end() :][:_WINDOW])
         if (whole := self._whole(text)) is not None:
             return whole
-        if statements := sorted(self._statements(text)):
-            return statements[-1][1]
-        lines = [line for line in text.splitlines() if line.strip()] or [""]
+        if (closing := _closing_letter(text)) is not None:
+            return closing
+        position, letter = max(self._statements(text), default=(0, None))
+        if letter is None:
+            letter = self._labelled(text)
+        # "B, I think. But let me move left" is a move.
+        moves = self._intended_moves(text, position)
+        if moves and letter not in moves:
+            return moves.pop() if len(moves) == 1 else None
+        return self._concluded(text) if letter is None else letter
+
+    def _labelled(self, text: str) -> str | None:
+        """The answer that lines open with, if they agree. A "No" before a wish for another view answers nothing."""
+        lines = text.splitlines()
         labelled = {letter for line in lines if (letter := self._alone(line)) is not None}
-        if (last := self._whole(lines[-1])) is not None and len(lines[-1].strip(_CLOSING + "([.")) == 1:
-            return last if labelled == {last} or self._whole(lines[0]) is None else None
-        if labelled:
-            return labelled.pop() if len(labelled) == 1 else None
-        return self._concluded(text)
+        if _WANTS_VIEW.search(text) and not _LONE_LETTER.search(text):
+            return None
+        return _AMBIGUOUS if len(labelled) > 1 else next(iter(labelled), None)
+
+    def _intended_moves(self, text: str, start: int) -> set[str]:
+        """The directions in which the model says that it will go. An option's own words are not such a statement."""
+        return {
+            _direction(move, text)
+            for move in _MOVE_INTENDED.finditer(text, start)
+            if not _doubted(text, move.start(1)) and not any(_words(move[0]) in option for option in self._texts)
+        }
 
     def _whole(self, text: str) -> str | None:
         """A text that is nothing but a letter, an option or a direction."""
@@ -210,7 +246,7 @@ class _Careful:
         return None if re.match(r"\d+[.)]\s+\S", text) else self._option_at(text)  # "1. First, …" is a list
 
     def _concluded(self, text: str) -> str | None:
-        """Last resorts: a closing "so X", a closing sentence that is a letter, or a plain intention to move."""
+        """Last resorts: a closing "so X", "so yes" or "(B)"."""
         ending = text[-_WINDOW:]
         for match in reversed(list(_CONCLUSIONS.finditer(ending))):
             rest = ending[match.end() :]
@@ -218,12 +254,21 @@ class _Careful:
                 alone = self._alone(rest.strip())
                 if alone and _LONE_LETTER.match(rest[_skip_opening(rest) :]):
                     return alone
-        if closing := re.search(r"[.!?]\s+\(?([A-EXY])[).]*$", ending):
-            return closing[1]
+            if match[0].lower().startswith(("so", "th", "hence")) and (option := self._texts.get(_words(rest))):
+                return option
         if (aside := re.search(r"\(([A-EXY])\)\.?$", ending)) and not _doubted(ending, aside.start()):
             return aside[1] if len(re.findall(r"\([A-EXY]\)", text)) == 1 else None
-        moves = {_direction(move, text) for move in _MOVE_INTENDED.finditer(text) if not _doubted(text, move.start(1))}
-        return moves.pop() if len(moves) == 1 else None
+        return None
+
+
+def _closing_letter(text: str) -> str | None:
+    """A letter that stands alone as the last line or sentence. After another such letter, it is part of a list."""
+    match = re.search(r"(?:[.!?]\s+|\n\s*)[(\[]?([A-EXY]|(?<=\n)[a-exy])[)\].]*$", text[-_WINDOW:])
+    if match is None:
+        return None
+    letter, before = match[1].upper(), text[-_WINDOW:][: match.start()].strip().rpartition("\n")[2]
+    listed = re.fullmatch(r"\W*([A-EXY])\W*", before)
+    return _AMBIGUOUS if (listed and listed[1] != letter) or re.search(r"\b(?:or|and)$", before) else letter
 
 
 def _skip_opening(text: str) -> int:
@@ -234,7 +279,9 @@ def _skip_opening(text: str) -> int:
 def _doubted(text: str, position: int) -> bool:
     """Whether the clause leading up to `position` denies or merely supposes what follows."""
     before = text[max(0, position - 100) : position]
-    return _DOUBTS.search(before[-60:]) is not None or _CONDITION.search(before) is not None
+    condition = _CONDITION.search(before)
+    unreal = condition and _UNREAL.search(condition[0] + text[position : position + 16])
+    return bool(unreal or _DOUBTS.search(_REASON.sub("", before)[-60:]))
 
 
 def _direction(move: re.Match[str], text: str) -> str:

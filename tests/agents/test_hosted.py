@@ -212,6 +212,11 @@ def test_a_budget_holds_with_many_in_flight_and_across_starts(run, server):
     assert result.complete and result.metrics["cost"] == len(server.requests)
 
 
+def test_the_last_of_a_budget_goes_to_finishing_episodes(run, server):
+    server.respond = lambda body: completion("X" if len(body["messages"]) < 4 else "A")
+    assert run(prices="1000,0", budget=10, concurrency=12).metrics["total_samples"] == 5
+
+
 def test_an_estimate_sends_nothing(cli, server, rings):
     one = estimate("openai:m", data=rings, base_url=server.url, prices="1,1")
     assert 12 * 1196 < one.least.input_tokens < 12 * 1600 and 30 < one.most_cost / one.least_cost < 36

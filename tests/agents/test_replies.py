@@ -88,6 +88,38 @@ def test_the_careful_rule(reply, letter):
 
 @pytest.mark.parametrize(
     ("reply", "letter"),
+    [
+        ("The answer is B.\n\nActually, the screen hides part of the room, so let me move left.\n\nX", "X"),
+        ("From this view the answer is B, but part of the room is hidden.\n\nX", "X"),
+        ("If nobody is behind the screen, the answer is A. To check, I'll move left.", "X"),
+        ("Before I answer B, I should look left. X", "X"),
+        ("I need another view before I can answer A or B.\n\nX", "X"),
+        ("No, I can't see one from here. X", "X"),
+        ("Yes, I need another view. Move left.", "X"),
+        ("No, not from this view. Let me look from another angle.", None),
+        ("B\n\nWait, I missed one. A", "A"),
+        ("A\nB", None),
+        ("Final answer: B. (If the mannequin counted, the answer would be A.)", "B"),
+        ("Answer: B\nConfidence: high\nAlternative answer: A", "B"),
+        ("The answer is B. A common mistake is to answer A.", "B"),
+        ("B. The person will move left.", "B"),
+        ("I could move left, but the answer is B.", "B"),
+        ("A man in a red shirt is visible, so yes.", "B"),
+        ("I cannot see anyone else so the answer is B because of that.", "B"),
+        ("Since the man is not hidden the answer is B.", "B"),
+        ("In the second view the answer is B.", "B"),
+        ("I do not think the answer is B.", None),
+        ("Answer: B\nSecond best answer: A", "B"),
+        ("答案：B。", "B"),
+        (None, None),
+    ],
+)
+def test_the_last_word_counts_and_asides_do_not(reply, letter):
+    assert read_reply(reply, ("No", "Yes", "", "", "")) == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
     [("Yes, there is a chair.", "B"), ("No.", "A"), ("No way to tell.", None), ("Yes or no", None), ("C", "C")],
 )
 def test_yes_and_no(reply, letter):

@@ -110,7 +110,7 @@ def test_changed_data_is_refused_but_moved_data_and_a_larger_limit_resume(run, r
     assert run(limit=5).metrics["partial_reasons"] == ["limited to 5 of 12"]
     moved, policy = rings.rename(tmp_path / "moved"), Counting()
     assert not run(policy, data=moved).metrics["partial"]
-    assert len({index for index, _ in policy.turns}) == 7
+    assert len({index for index, _ in policy.turns}) == 7 and "moved" in Run(tmp_path / "run").manifest.data.name
     write_records(moved, [record(number, question="Another?") for number in range(12)])
     with pytest.raises(SateGymError, match="content of the data"):
         run(data=moved)

@@ -202,3 +202,19 @@ def test_no_truncation_invents_a_box(rows, terse):
 @pytest.mark.parametrize("piece", ["[", '{"a":', "1 ", '"', "(1", "[]", "1-", "frame ", '{"id":1}', "[“", "9"])
 def test_a_model_in_a_loop_is_survived(piece):
     assert not (read_grounding(piece * 5_000, VIDEO) or Reading()).look
+
+
+@pytest.mark.parametrize(
+    "aside",
+    ["The video has frames 1 to 71.", "No one is walking between frames 1 and 30.", "He is not moving in frames 1-30."],
+)
+def test_spans_that_describe_the_video_or_deny_the_action_are_not_windows(aside):
+    (claim,) = read_grounding(f"{aside} The person walks from frame 40 to 60.", Timeline(71)).claims
+    assert [window[:2] for window in claim.windows] == [(40, 60)]
+
+
+def test_boxes_without_ids_are_joined_by_nearness():
+    rows = [(10, 100), (10, 600), (20, 620), (20, 110), (30, 640)]
+    reply = json.dumps([{"frame": frame, "box_2d": [top, 0, top + 90, 90]} for frame, top in rows])
+    tops = [[keyframe.box[0] for keyframe in claim.keyframes] for claim in read_grounding(reply, Timeline(71)).claims]
+    assert tops == [[100, 110], [600, 620, 640]]

@@ -8,10 +8,15 @@ import re
 import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from itertools import count, takewhile
 from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+from scipy.spatial.distance import cdist
 
 from sate_agents.svag.salvage import number_in, values_in
 from sate_agents.svag.times import Timeline
+from sate_gym.metrics.matching import best_assignment
 from sate_gym.sate.replies import without_reasoning
 
 MAX_REPLY_CHARACTERS = 2_000_000
@@ -46,6 +51,11 @@ _PROSE_SPAN = re.compile(
 _PROSE_LOOK = re.compile(r"(?:^\W*|\b(?:I|me|let's)\b[^.\n]{0,40}\b)(?:look|zoom|inspect)\b", re.I | re.M)
 _PROSE_SCORE = re.compile(r"(?:^\W*?|\b(?:score|confidence|probability)\b\D{1,9})([01](?:\.\d{1,9})?)[\s.*]*$", re.I)
 _PROSE_NOBODY = re.compile(r"\W*(?:no|none|nobody|nothing|there\s(?:is|are)\sno)\b(?!(?:\sone)?\s(?:else|other))", re.I)
+_PROSE_ASIDE = re.compile(  # a span that describes the video, or in which the action is denied
+    r"^\W*(?:the|this)\s(?:video|clip)\s(?:has|spans|lasts|runs|covers|consists|is\s\d)"
+    r"|^(?:(?!\bbut\b)[^\d,])*(?:\b(?:not|never)|n't)\b(?!.{0,200}\bbut\b)",
+    re.I,
+)
 _PROSE_YES = re.compile(r"\W*(?:answer\W*)?yes\b", re.I)
 
 
@@ -122,6 +132,9 @@ class _Gatherer:
         self._look: Window | None = None
 
     def reading(self) -> Reading | None:
+        for owner in dict.fromkeys(owner for (owner, _), boxes in self._boxes_in.items() if len(boxes) > 1):
+            others = takewhile(self._claims.__contains__, ((owner, place) for place in count(1)))
+            _untangle([self._claims[key] for key in (owner, *others)])
         claims = [claim for claim in self._claims.values() if claim != Claim(claim.number)]
         common = self._claims.get(None)
         if common and common.windows and not common.keyframes and any(claim.keyframes for claim in claims):
@@ -247,6 +260,25 @@ class _Gatherer:
         return self._claims.setdefault(owner, Claim(owner if isinstance(owner, int) else None))
 
 
+def _untangle(claims: list[Claim]) -> None:
+    """Objects that the reply does not tell apart come in any order, so each takes the box nearest to its last one."""
+    by_frame: dict[int, list[Keyframe]] = {}
+    for claim in claims:
+        for keyframe in claim.keyframes:
+            by_frame.setdefault(keyframe.frame, []).append(keyframe)
+        claim.keyframes = []
+    for _, keyframes in sorted(by_frame.items()):
+        begun = [claim for claim in claims if claim.keyframes]
+        last, new = (
+            np.reshape([k.box for k in some], (-1, 4)) for some in ([c.keyframes[-1] for c in begun], keyframes)
+        )
+        rows, columns = best_assignment(-cdist(last.clip(-1e9, 1e9), new.clip(-1e9, 1e9)))
+        taken = dict(zip(columns.tolist(), (begun[row] for row in rows), strict=True))
+        spare = iter(claims[len(begun) :])
+        for place, keyframe in enumerate(keyframes):
+            (taken.get(place) or next(spare)).keyframes.append(keyframe)
+
+
 def _key(pattern: re.Pattern[str], fields: dict[str, Any]) -> str:
     return next((key for key in fields if pattern.fullmatch(key)), "")
 
@@ -305,13 +337,16 @@ def _spans_in(text: str) -> list[list[str]]:
 
 
 def _read_prose(text: str, timeline: Timeline) -> Reading | None:
-    if _PROSE_NOBODY.match(text):
-        return Reading()
     gatherer, owner = _Gatherer(timeline), None
     for sentence in re.split(r"\n|(?<=[.;!])\s", text.partition("{")[0]):
         owner = int(named[1]) if (named := _NAMED_OBJECT.search(sentence)) else owner
+        if _PROSE_NOBODY.match(sentence) or _PROSE_ASIDE.search(sentence):
+            continue
         role = "look" if _PROSE_LOOK.search(sentence) else "window"
         if score := _PROSE_SCORE.search(sentence):
             gatherer.walk({"score": score[1]}, _Place(owner))
         gatherer.walk(_NAMED_OBJECT.sub("", sentence), _Place(owner, role=role))
-    return gatherer.reading() or (Reading((Claim(score=1.0),)) if _PROSE_YES.match(text) else None)
+    reading = gatherer.reading()
+    if _PROSE_NOBODY.match(text) and not (reading and (reading.look or any(c.windows for c in reading.claims))):
+        return Reading()
+    return reading or (Reading((Claim(score=1.0),)) if _PROSE_YES.match(text) else None)
