@@ -52,7 +52,7 @@ def draw(out: Path, seeds: list[int], picture: Path) -> None:
                 axes.plot(*points, color=colour, label=method if seed == seeds[0] else None)
         axes.set(title=f"validation {name}", xlabel="GRPO step")
         axes.grid(alpha=0.3)
-    figure.axes[0].legend(frameon=False)
+    figure.axes[2].legend(frameon=False, loc="center right", bbox_to_anchor=(1, 0.35))
     figure.savefig(picture, dpi=90)
 
 

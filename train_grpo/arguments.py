@@ -25,7 +25,6 @@ def _shared(recipe: Recipe, folder: Path) -> dict[str, Any]:
         "remove_unused_columns": False,
         "dataloader_pin_memory": False,
         "ddp_find_unused_parameters": False,
-        "ddp_broadcast_buffers": False,
         "ddp_timeout": 4 * 3600,  # processes wait for the one with the longest episodes
     }
 

@@ -57,7 +57,7 @@ def check(
     """Take two GRPO steps in each action style, and report episodes per second and peak memory."""
     started = time.monotonic()
     shared = {"steps": STEPS, "warmup_steps": 0, "val_questions": 1, "report_to": "none", **(_SMALL if cpu else {})}
-    check_machine(load_recipe("multi-turn", **shared))
+    check_machine(load_recipe("multi-turn", **shared), "With --cpu, the check runs on a very small model.")
     with tempfile.TemporaryDirectory() as scratch, out_of_memory_explained():
         model = Path(scratch, "model")
         _save_random_model(model, cpu)

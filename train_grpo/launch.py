@@ -12,6 +12,8 @@ from sate_agents.ranks import local_rank
 from sate_gym.errors import SateGymError, SateGymWarning, SettingError, require
 from train_grpo.recipe import Recipe, load_recipe
 
+_WITHOUT_GPU = "Try --recipe cpu-demo, or name a small model and add --set device=cpu."
+
 
 def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], /, **overrides: Any) -> Path:
     """Train, and return the folder of the best checkpoint. Calling it again resumes.
@@ -43,7 +45,7 @@ def out_of_memory_explained() -> Iterator[None]:
         ) from error
 
 
-def check_machine(recipe: Recipe) -> None:
+def check_machine(recipe: Recipe, without_gpu: str = _WITHOUT_GPU) -> None:
     """Say now, before anything is read or downloaded, if this machine cannot run the recipe."""
     cuda = require("torch", "train").cuda
     if recipe.device == "gpu" and local_rank() is None and cuda.device_count() > 1:
@@ -53,10 +55,7 @@ def check_machine(recipe: Recipe) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
         warnings.warn("Using only the first GPU. For all, use accelerate launch.", SateGymWarning, stacklevel=2)
     if recipe.device == "gpu" and not cuda.is_available():
-        raise SettingError(
-            "This recipe needs a GPU, and PyTorch finds none on this machine. Nothing was downloaded. Try "
-            "--recipe cpu-demo, or name a small model and add --set device=cpu."
-        )
+        raise SettingError(f"This needs a GPU, and PyTorch finds none. Nothing was downloaded. {without_gpu}")
     if recipe.device == "gpu" and recipe.in_bf16 and not cuda.is_bf16_supported(including_emulation=False):
         raise SettingError(f"The {cuda.get_device_name()} lacks bfloat16. Add --set bf16=false, or use a newer GPU.")
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # the version is pinned, and tests cover what we use

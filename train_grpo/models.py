@@ -14,6 +14,7 @@ from sate_agents.models.checkpoint import Checkpoint
 from sate_agents.models.formatting import Formatter
 from sate_gym.errors import SettingError
 from train_grpo.recipe import Recipe
+from train_grpo.sampler import reply_limit
 
 PROMPT_FILE = "prompt.jinja"
 _PROJECTIONS = r".*\.(text_model|language_model)\..*\.(q|k|v|o|gate|up|down)_proj"
@@ -82,6 +83,8 @@ def describe(formatter: Formatter, recipe: Recipe, folder: Path) -> None:
     settings = {name: getattr(config, name) for name in STORABLE if getattr(config, name) != defaults[name]}
     if formatter.splitting is not None:  # "auto" would mean something else on another kind of machine
         settings["image_splitting"] = formatter.splitting
+    if config.decoding == "generate":
+        settings["max_tokens"] = reply_limit(config)
     if template := recipe.prompt_file:
         shutil.copyfile(template, folder / PROMPT_FILE)
         settings["prompt"] = PROMPT_FILE

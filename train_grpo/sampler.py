@@ -27,6 +27,11 @@ def calls_of(episode: Episode) -> list[Call]:
     return list(episode.memo.get(_CALLS, ()))
 
 
+def reply_limit(config: Config) -> int:
+    """The most tokens of a generated reply. Checkpoints store it, so that evaluation allows the same."""
+    return config.max_tokens or (256 if config.prompt == "letter" else 2048)
+
+
 class Sampler(ChatModel):
     """Replies in batches, and records each reply in its episode. All chance comes from the requests' seeds."""
 
@@ -38,7 +43,7 @@ class Sampler(ChatModel):
         """0 is greedy."""
         self.engine: Engine | None = None
         self._choosing = config.decoding == "choose"
-        self.max_tokens = 1 if self._choosing else config.max_tokens or (256 if config.prompt == "letter" else 2048)
+        self.max_tokens = 1 if self._choosing else reply_limit(config)
         ends = model.generation_config.eos_token_id
         ends = {scorer.formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.ends: list[int] = sorted(ends - {None})

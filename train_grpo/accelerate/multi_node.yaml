@@ -2,7 +2,6 @@
 # For other sizes, pass --num_machines, and --num_processes for the total number of GPUs.
 compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
-mixed_precision: bf16
 num_machines: 2
 num_processes: 16
 gpu_ids: all
