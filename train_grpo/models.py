@@ -12,9 +12,9 @@ from sate_agents.config import STORABLE, Config, store_settings
 from sate_agents.models import reuse
 from sate_agents.models.checkpoint import Checkpoint
 from sate_agents.models.formatting import Formatter
+from sate_agents.models.local import reply_limit
 from sate_gym.errors import SettingError
 from train_grpo.recipe import Recipe
-from train_grpo.sampler import reply_limit
 
 PROMPT_FILE = "prompt.jinja"
 _PROJECTIONS = r".*\.(text_model|language_model)\..*\.(q|k|v|o|gate|up|down)_proj"

@@ -10,6 +10,7 @@ import transformers
 
 from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
+from sate_agents.models.local import end_tokens, reply_limit
 from sate_agents.models.reuse import Unit, View
 from sate_agents.policy import Episode
 from sate_gym.errors import SettingError
@@ -27,11 +28,6 @@ def calls_of(episode: Episode) -> list[Call]:
     return list(episode.memo.get(_CALLS, ()))
 
 
-def reply_limit(config: Config) -> int:
-    """The most tokens of a generated reply. Checkpoints store it, so that evaluation allows the same."""
-    return config.max_tokens or (256 if config.prompt == "letter" else 2048)
-
-
 class Sampler(ChatModel):
     """Replies in batches, and records each reply in its episode. All chance comes from the requests' seeds."""
 
@@ -44,9 +40,7 @@ class Sampler(ChatModel):
         self.engine: Engine | None = None
         self._choosing = config.decoding == "choose"
         self.max_tokens = 1 if self._choosing else reply_limit(config)
-        ends = model.generation_config.eos_token_id
-        ends = {scorer.formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self.ends: list[int] = sorted(ends - {None})
+        self.ends = end_tokens(model, scorer.formatter)
 
     def reply(self, request: Request) -> Reply:
         return self.reply_many([request])[0]

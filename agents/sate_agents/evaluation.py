@@ -150,7 +150,7 @@ def evaluate(
         raise
     _, metrics = writer.close(played=bool(loop.todo))
     result = Result(folder, metrics, len(loop.todo) - loop.finished, loop.failures, loop.stopped)
-    if progress and (result.complete or result.remaining):
+    if progress and ((result.complete and writer.was_last) or result.remaining):
         print_results(metrics)
     elif progress:
         notify(f"Rank {rank.number} has done its share. The last rank to finish shows the results.")

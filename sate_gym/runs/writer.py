@@ -45,6 +45,8 @@ class RunWriter:
         self.folder, self._benchmark, self._rank = folder, benchmark, rank
         self.trouble: SateGymError | None = None
         """Set once the disk has filled. The run should stop, but may still save what is under way."""
+        self.was_last = False
+        """Whether, on closing, no other rank was still at work."""
         self._guard = threading.Lock()
         self._logs: dict[str, LogWriter] = {}
         self._claim = FileLock(folder / _LOCKS / f"rank-{rank.number}-of-{rank.count}", thread_local=False)
@@ -80,15 +82,15 @@ class RunWriter:
                 log.close()
         with self._held, self._folder_lock():
             self._held.close()
-            alone = not self._other_claims()
-            if alone:
+            self.was_last = not self._other_claims()
+            if self.was_last:
                 self._merge_ranks()
             run = Run(self.folder)
             if played:
                 seconds = self.before.manifest.seconds + time.monotonic() - self._started
                 run.manifest = msgspec.structs.replace(run.manifest, seconds=max(seconds, run.manifest.seconds))
                 write_json(self.folder / MANIFEST, msgspec.to_builtins(run.manifest))
-            if alone and not run.pending:
+            if self.was_last and not run.pending:
                 for path in log_files(self.folder, PENDING):
                     path.unlink()
             metrics = self._benchmark.score(run)

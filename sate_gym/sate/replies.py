@@ -46,7 +46,9 @@ _DOUBTS = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:if|otherwise)\b[^.;:!?\n]*$", re.I)
 _REASON = re.compile(  # a "not" inside a reason denies nothing about the conclusion
-    r"(?s:.*)\b(?:so|therefore|thus|hence|but)\b|\b(?:since|because|as|given)\b[^.,;:!?\n]*\b(?=the\s(?:\w+\s)?$)", re.I
+    r"^(?s:.*)\b(?:so|therefore|thus|hence|but)\b"
+    r"|\b(?:since|because|as|given)\b[^.,;:!?\n]*\b(?=the\s(?:\w+\s)?$)",
+    re.I,
 )
 _UNREAL = re.compile(r"\bwould\b|'d\b", re.I)
 _WANTS_VIEW = re.compile(
@@ -86,7 +88,8 @@ def read_reply(
 ) -> str | None:
     """The letter that a reply gives, or None. `moves=False` is for Passive, where X and Y mean nothing.
 
-    `options` go by letter, or in order as in an observation. `cut_off` says that the reply ran into its token limit, which only the careful rule heeds.
+    `options` go by letter, or in order as in an observation. `cut_off` says that the reply ran into its token limit,
+    which only the careful rule heeds.
 
     >>> reply = "I need a better view, so X."
     >>> read_reply(reply, {"A": "Yes", "B": "No"}), read_reply(reply, {"A": "Yes", "B": "No"}, "official")

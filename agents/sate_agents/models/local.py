@@ -19,6 +19,17 @@ from sate_gym.errors import SateGymWarning
 from sate_gym.runs.records import Usage
 
 
+def reply_limit(config: Config) -> int:
+    """The most tokens that a local model may write in one reply."""
+    return config.max_tokens or (256 if config.prompt == "letter" else 2048)
+
+
+def end_tokens(model: Any, formatter: Formatter) -> list[int]:
+    """The tokens that end a reply. Checkpoints name them in the tokenizer, the generation settings, or both."""
+    ends = model.generation_config.eos_token_id
+    return sorted({formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
+
+
 class LocalModel(ChatModel):
     """Replies to many conversations in one batch, by generating text or by choosing among the legal letters."""
 
@@ -34,7 +45,7 @@ class LocalModel(ChatModel):
         ]
         self.formatter = Formatter(checkpoint.processor, checkpoint.config, splitting, config.model_image_size)
         self._dtype = "float32" if config.dtype == "auto" and on_cpu else config.dtype
-        self._max_tokens = config.max_tokens or (256 if config.prompt == "letter" else 2048)
+        self._max_tokens = reply_limit(config)
         self.concurrency = 4 if on_cpu else 16
         self.settings = {
             "revision": checkpoint.revision,
@@ -56,14 +67,12 @@ class LocalModel(ChatModel):
         """The weights, loaded at first use."""
         if self._model is None:
             model = self._checkpoint.load(self._device, self._dtype)
-            ends = model.generation_config.eos_token_id
-            ends = {self.formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
             # A checkpoint's own sampling defaults would change replies without the run recording it.
             model.generation_config = transformers.GenerationConfig(
                 do_sample=False,
                 bos_token_id=model.generation_config.bos_token_id,
                 decoder_start_token_id=model.generation_config.decoder_start_token_id,
-                eos_token_id=sorted(ends),
+                eos_token_id=end_tokens(model, self.formatter),
                 pad_token_id=self.formatter.tokenizer.pad_token_id,
             )
             if self._config.reuse and reuse.supports(model.config):
