@@ -154,28 +154,38 @@ class Loop:
         return going
 
     def _next(self) -> Rollout | None:
-        with self._guard:
-            index = None if self._stop.is_set() else next(self._queue, None)
-        if index is None:
-            return None
-        rollout = Rollout(self._benchmark, index, self._manifest.access, self._manifest.seed, self._stop)
-        rollout.replay(self._writer.before.pending.get(index, ()))
-        return rollout
+        """The next episode that needs the policy, with any turns that were saved before taken again."""
+        while True:
+            with self._guard:
+                index = None if self._stop.is_set() else next(self._queue, None)
+            if index is None:
+                return None
+            rollout = Rollout(self._benchmark, index, self._manifest.access, self._manifest.seed, self._stop)
+            rollout.replay(self._writer.before.pending.get(index, ()))
+            if rollout.record is None:
+                return rollout
+            self._note_progress(rollout)
+            rollout.close()
 
     def _save(self, rollout: Rollout, choice: Any) -> Decision:
+        def keep(decision: Decision) -> None:
+            if decision.reply is not None:
+                self._writer.add_turn(PendingTurn(rollout.index, rollout.episode.turn, decision))
+
         with _uninterrupted():
-            decision = rollout.advance(choice)
-            if rollout.record is not None:
-                self._writer.add_episode(rollout.record)
-            elif decision.reply is not None:
-                self._writer.add_turn(PendingTurn(rollout.index, len(rollout.episode.decisions), decision))
-            with self._guard:
-                self._outages = 0
-                self.finished += rollout.record is not None
+            decision = rollout.advance(choice, keep)
+            self._note_progress(rollout)
+        return decision
+
+    def _note_progress(self, rollout: Rollout) -> None:
+        if rollout.record is not None:
+            self._writer.add_episode(rollout.record)
+        with self._guard:
+            self._outages = 0
+            self.finished += rollout.record is not None
         if self._writer.trouble:
             self._stop.set()
         self.on_progress()
-        return decision
 
     def _fail(self, rollout: Rollout, failure: EpisodeFailure) -> None:
         if self._stop.is_set():

@@ -1,8 +1,9 @@
 """One episode, a turn at a time."""
 
+import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,9 @@ from sate_gym.errors import SettingError
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.runs.records import Access, Decision, EpisodeRecord
 from sate_gym.svag.source import QuerySource
+
+# Many threads that decode at once all finish late, and then all wait for replies at once while the cores stand idle.
+_DECODING = threading.Semaphore(os.cpu_count() or 1)
 
 
 class Rollout:
@@ -26,7 +30,8 @@ class Rollout:
         self._reward = 0.0
         self._started = time.monotonic()
         self._env = benchmark.make_env()
-        observation, info = self._env.reset(seed=seed, options={"index": index})
+        with _DECODING:
+            observation, info = self._env.reset(seed=seed, options={"index": index})
         labels = benchmark.labels(index) if access == "labels" else None
         self.episode = Episode([observation], [info], benchmark.settings["max_turns"], [], seed, labels, stop=stop)
         source = getattr(self._env.unwrapped, "source", None)
@@ -39,8 +44,11 @@ class Rollout:
         for turn in turns:
             self.advance(msgspec.structs.replace(turn, action=self._benchmark.decode_action(turn.action)))
 
-    def advance(self, choice: Any) -> Decision:
-        """Take what the policy returned, and give it back in the form that is logged."""
+    def advance(self, choice: Any, keep: Callable[[Decision], None] | None = None) -> Decision:
+        """Take what the policy returned, and give it back in the form that is logged.
+
+        `keep` is handed that form first, since the step may take a while to decode its view.
+        """
         decision = choice if isinstance(choice, Decision) else Decision(choice)
         try:
             logged = msgspec.structs.replace(decision, action=self._benchmark.encode_action(decision.action))
@@ -48,7 +56,10 @@ class Rollout:
         except (SettingError, msgspec.ValidationError) as error:
             where = f"index {self.index}, turn {self.episode.turn}"
             raise SettingError(f"The policy's choice at {where} cannot be used. {error}") from error
-        observation, reward, terminated, truncated, info = self._env.step(decision.action)
+        if keep is not None:
+            keep(logged)
+        with _DECODING:
+            observation, reward, terminated, truncated, info = self._env.step(decision.action)
         episode = self.episode
         episode.decisions.append(decision)
         episode.observations.append(observation)

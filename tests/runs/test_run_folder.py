@@ -63,6 +63,14 @@ def test_an_interrupted_run_resumes_mid_episode_and_repeats_no_turn(run, tmp_pat
     ]
 
 
+def test_a_last_reply_saved_without_its_episode_is_not_asked_for_again(run, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        run(Counting(20))
+    done, policy = len(Run(tmp_path / "run")), Counting()
+    (tmp_path / "run/episodes.jsonl").write_bytes(b"")
+    assert run(policy).complete and len({index for index, _ in policy.turns}) == 12 - done < 12
+
+
 @given(cut=st.floats(0, 1))
 def test_a_log_cut_at_any_byte_keeps_its_whole_lines(tmp_path, cut):
     path, records = tmp_path / "log.jsonl", [{"text": "é\n\u2028" * number} for number in range(4)]
