@@ -26,7 +26,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-DEMO := $(BIN)/sate-gym eval --data generated:normal/test --limit 10 --config smolvlm-cpu
+DEMO := $(BIN)/sate-gym eval --data generated:normal/test --limit 30 --config smolvlm-cpu
 BASELINES := random never-move sweep oracle
 
 demo: .venv/with-hf

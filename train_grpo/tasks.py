@@ -71,14 +71,9 @@ class Task(ABC):
 
     def drawn(self, draw: int) -> int:
         """The question of a draw. Finite data is gone through in a new order each time."""
-        if self.indices is None:
-            return self._sample(_seed(self.recipe.seed, _ENDLESS, draw))
-        epoch, place = divmod(draw, len(self.indices))
-        return self.indices[_order(self.recipe.seed, epoch, len(self.indices))[place]]
-
-    def _sample(self, seed: int) -> int:
-        """An index of endless data."""
-        raise NotImplementedError
+        indices = self.indices or ()
+        epoch, place = divmod(draw, len(indices))
+        return indices[_order(self.recipe.seed, epoch, len(indices))[place]]
 
     @abstractmethod
     def _play(self, indices: Sequence[int], seeds: Sequence[int]) -> list[Played]: ...
@@ -103,9 +98,11 @@ class Episodes(Task):
             if not self.indices:
                 raise DataError(f"{self.summary.name}: has no ground truth to reward. Give annotations with tracks.")
 
-    def _sample(self, seed: int) -> int:
+    def drawn(self, draw: int) -> int:
+        if self.indices is not None:
+            return super().drawn(draw)
         with closing(self.benchmark.make_env()) as env:
-            return int(env.reset(seed=seed)[1]["index"])
+            return int(env.reset(seed=_seed(self.recipe.seed, _ENDLESS, draw))[1]["index"])
 
     def _start(self, indices: Sequence[int], seeds: Sequence[int]) -> list[Rollout]:
         stop = threading.Event()

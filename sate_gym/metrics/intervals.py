@@ -23,7 +23,7 @@ def resampled_means(values: ArrayLike, clusters: NDArray[np.intp], groups: NDArr
     count = int(clusters.max()) + 1
     totals = np.zeros((count, int(groups.max()) + 1, table.shape[1] + 1))
     np.add.at(totals, (clusters, groups), np.column_stack([table, np.ones(len(table))]))
-    rng = np.random.default_rng(0)
+    rng = np.random.RandomState(0)  # the one generator that NumPy promises never to change; bundles depend on that
     flat = totals.reshape(count, -1)
     chances = np.full(count, 1 / count)
     sums = np.array([rng.multinomial(count, chances, _AT_ONCE) @ flat for _ in range(RESAMPLES // _AT_ONCE)])

@@ -239,7 +239,7 @@ def test_no_paths_keys_or_pictures_are_packed(data, tmp_path):
     [
         ("hf:Qwen/Qwen2.5-VL-3B-Instruct", "hf:Qwen/Qwen2.5-VL-3B-Instruct"),
         ("yes / no, \\boxed{A}", "yes / no, \\boxed{A}"),
-        ("hf:/home/a b/step-30/", "hf:step-30"),
+        ("hf:/models/a b/step-30/", "hf:step-30"),
         ("py:C:\\Users\\a\\agent.py:make", "py:agent.py:make"),
         ("track:hf:~/models/m", "track:hf:m"),
         ("hf:\\\\server\\share\\m", "hf:m"),

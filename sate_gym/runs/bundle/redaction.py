@@ -35,7 +35,7 @@ def shareable(manifest: Manifest) -> Manifest:
 def redacted(value: Any) -> Any:
     """JSON values without absolute paths, addresses, and whatever is named or shaped like a key.
 
-    >>> redacted({"model": "hf:/home/ada/step-30", "max_tokens": 64, "api_key": "k", "hub": "hf:Qwen/Qwen2.5-VL"})
+    >>> redacted({"model": "hf:/models/step-30", "max_tokens": 64, "api_key": "k", "hub": "hf:Qwen/Qwen2.5-VL"})
     {'model': 'hf:step-30', 'max_tokens': 64, 'api_key': '[removed]', 'hub': 'hf:Qwen/Qwen2.5-VL'}
     """
     if isinstance(value, dict):
