@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFont, ImageOps, UnidentifiedImageError
 
 from sate_gym.cache import SizedCache
 from sate_gym.errors import DataError
@@ -68,6 +69,12 @@ def fit(image: Image.Image, size: Size, resample: Image.Resampling = LANCZOS) ->
     canvas = Image.new("RGB", size)
     canvas.paste(resized, (left, top))
     return np.asarray(canvas)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own typeface, so that drawing needs no system font."""
+    return ImageFont.load_default(size)
 
 
 class ImageCache(SizedCache[Pixels]):

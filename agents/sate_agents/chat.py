@@ -1,6 +1,7 @@
 """What a chat model is asked, and what it gives back. Back ends know nothing of any benchmark."""
 
 import hashlib
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -84,3 +85,10 @@ class ChatModel(ABC):
 
     def reply_many(self, requests: Sequence[Request]) -> Sequence[Reply | str | EpisodeFailure]:
         return [self.reply(request) for request in requests]
+
+
+def rough_tokens(messages: Sequence[Message]) -> int:
+    """Four characters or 28×28 pixels to a token: near the rates of the common families."""
+    pictures = [picture for message in messages for picture in message.pictures]
+    patches = sum(math.prod(math.ceil(side / 28) for side in picture.pixels.shape[:2]) for picture in pictures)
+    return sum(len(message.text) for message in messages) // 4 + patches

@@ -36,8 +36,3 @@ def shortest_route(first_view: int, num_views: int, sufficient: ViewSets) -> tup
 def fewest_steps(first_view: int, num_views: int, sufficient: ViewSets) -> int:
     """The `steps` of the best possible episode: 1 if the first view is enough."""
     return 1 + len(shortest_route(first_view, num_views, sufficient))
-
-
-def steps_until_evidence(views: Sequence[int], sufficient: ViewSets) -> int | None:
-    """How many of an episode's views it took to see the evidence; None if it was never seen."""
-    return next((count for count in range(1, len(views) + 1) if suffices(views[:count], sufficient)), None)

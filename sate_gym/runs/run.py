@@ -107,6 +107,13 @@ class Run:
             "cost": self.cost,
         }
 
+    def damaged(self, episode: EpisodeRecord, error: Exception) -> DataError:
+        """The error for a logged episode that its benchmark cannot make sense of."""
+        return DataError(
+            f"{self.folder / EPISODES}: the episode with index {episode.index} is damaged ({error}). "
+            "Delete its line, and run `sate-gym eval` again to replay it."
+        )
+
     def _count(self, turns: list[Decision]) -> None:
         for turn in turns:
             self.usage += turn.usage

@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from rich.console import RenderableType
 
-from sate_gym.errors import DataError, SettingError
+from sate_gym.errors import SettingError
 from sate_gym.metrics.sate import Outcome, active_figures, judge_search, passive_figures
 from sate_gym.runs.predictions import PREDICTIONS, Row, write_predictions
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.run import EPISODES, Run
+from sate_gym.runs.run import Run
 from sate_gym.runs.tables import sate_table
 from sate_gym.sate.actions import Action
 from sate_gym.sate.envs import ActiveEnv, PassiveEnv, SateEnv, as_action
@@ -114,10 +114,7 @@ def played(run: Run) -> Iterator[tuple[EpisodeRecord, Facts, list[Action]]]:
             if len(actions) != (len(facts.views) if setting_of(run) == "active" else 1):
                 raise ValueError("its turns and views do not agree")
         except (ValueError, KeyError, TypeError) as error:
-            raise DataError(
-                f"{run.folder / EPISODES}: the episode with index {episode.index} is damaged ({error}). "
-                "Delete its line, and run `sate-gym eval` again to replay it."
-            ) from error
+            raise run.damaged(episode, error) from error
         yield episode, facts, actions
 
 

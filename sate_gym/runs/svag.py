@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from rich.console import RenderableType
 from rich.text import Text
 
-from sate_gym.errors import DataError, SettingError
+from sate_gym.errors import SettingError
 from sate_gym.files import write_bytes
 from sate_gym.metrics import official, strict
 from sate_gym.metrics.hota import ALPHAS, HotaCounts
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.run import EPISODES, Run
+from sate_gym.runs.run import Run
 from sate_gym.svag import actions
 from sate_gym.svag.actions import GroundingAction
 from sate_gym.svag.diagnostics import Diagnostics, diagnostics_text
@@ -189,7 +189,7 @@ def played(run: Run) -> Iterator[tuple[EpisodeRecord, Facts, QueryScore | None]]
             facts = msgspec.convert(episode.outcome, Facts)
             score = _score(facts)
         except (ValueError, KeyError) as error:
-            raise _damaged(run, episode, error) from error
+            raise run.damaged(episode, error) from error
         yield episode, facts, score
 
 
@@ -199,7 +199,7 @@ def answers(run: Run) -> Iterator[Query]:
         try:
             tracks = actions.answered_tracks(SvagBenchmark.decode_action(episode.turns[-1].action), facts.video_length)
         except (ValueError, LookupError, TypeError) as error:
-            raise _damaged(run, episode, error) from error
+            raise run.damaged(episode, error) from error
         yield Query(
             index=episode.index,
             dataset=facts.dataset,
@@ -228,11 +228,4 @@ def _score(facts: Facts) -> QueryScore | None:
         official.OfficialQuery(counts, temporal or None),
         {name: marks.strict[name] for name in strict.STRICT_FIGURES} if marks.strict else None,
         {name: marks.box_free[name] for name in TEMPORAL_FIGURES} if marks.box_free else None,
-    )
-
-
-def _damaged(run: Run, episode: EpisodeRecord, error: Exception) -> DataError:
-    return DataError(
-        f"{run.folder / EPISODES}: the episode with index {episode.index} is damaged ({error}). "
-        "Delete its line, and run `sate-gym eval` again to replay it."
     )

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from sate_gym.images import Pixels, fit
+from sate_gym.images import Pixels, fit, font
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.records import Question
 
@@ -53,11 +52,6 @@ def draw_turn(
     return np.array(frame)
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
-
-
 def _write(draw: ImageDraw.ImageDraw, paragraphs: Sequence[tuple[str, str]]) -> None:
     """Write in the largest type that fits the panel."""
     room = HEIGHT - PICTURE_HEIGHT - _MARGIN
@@ -67,13 +61,13 @@ def _write(draw: ImageDraw.ImageDraw, paragraphs: Sequence[tuple[str, str]]) -> 
         if len(lines) * pitch <= room:
             break
     for row, (line, colour) in enumerate(lines[: room // pitch]):
-        draw.text((_MARGIN, PICTURE_HEIGHT + 12 + row * pitch), line, colour, _font(size))
+        draw.text((_MARGIN, PICTURE_HEIGHT + 12 + row * pitch), line, colour, font(size))
 
 
 def _wrap(text: str, size: int) -> list[str]:
     lines = [""]
     for word in text.split():
-        if lines[-1] and _font(size).getlength(f"{lines[-1]} {word}") > WIDTH - _MAP_SIDE - 3 * _MARGIN:
+        if lines[-1] and font(size).getlength(f"{lines[-1]} {word}") > WIDTH - _MAP_SIDE - 3 * _MARGIN:
             lines.append("")
         lines[-1] = f"{lines[-1]} {word}".lstrip()
     return lines
@@ -99,5 +93,5 @@ def _ring_map(num_views: int, seen: Sequence[int], here: int | None) -> Image.Im
     for view in range(1, num_views + 1):
         fill = _HERE if view == here else _SEEN if view in seen else _LINE
         draw.circle(place(view), dot, fill)
-        draw.text(place(view), str(view), _PAPER if view in seen else _INK, _font(round(dot * 1.1)), anchor="mm")
+        draw.text(place(view), str(view), _PAPER if view in seen else _INK, font(round(dot * 1.1)), anchor="mm")
     return image.reduce(scale)

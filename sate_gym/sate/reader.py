@@ -143,7 +143,7 @@ def _read(
         named.clear()
         built = build(record, find)
         generated |= _generation(record) is not None
-        index = Fields(raw).read("index", fields.whole)
+        index = record.read("index", fields.whole)
         if index is not None and position_of.setdefault(index, position) != position:
             record.faults.append(f"`index` is also that of record {position_of[index]}; give each its own")
         pictures = [folder.check(name) for name in named]

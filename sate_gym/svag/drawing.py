@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from sate_gym.images import Pixels, Size, fitted_box
+from sate_gym.images import Pixels, Size, fitted_box, font
 from sate_gym.metrics.temporal import ranked
 from sate_gym.svag.actions import evenly_spaced
 from sate_gym.svag.records import Track
@@ -43,8 +42,8 @@ def draw_turn(turn: Turn, *, max_turns: int, generated: bool) -> Pixels:
         status += [f"{name} {100 * turn.scores[name]:.1f}" for name in ("m-HIoU", "HOTA", "mIoU")]
     elif turn.answer is not None:
         status.append("unscored")
-    draw.text((_MARGIN, 10), _shortened(query.text, 22), _INK, _font(22))
-    draw.text((_MARGIN, 44), _shortened("  |  ".join(status), 15), _FAINT, _font(15))
+    draw.text((_MARGIN, 10), _shortened(query.text, 22), _INK, font(22))
+    draw.text((_MARGIN, 44), _shortened("  |  ".join(status), 15), _FAINT, font(15))
     truth = () if turn.answer is None else query.tracks
     _draw_sheet(picture, turn, truth)
     _draw_timeline(draw, turn, truth)
@@ -70,8 +69,8 @@ def _draw_sheet(picture: Image.Image, turn: Turn, truth: Sequence[Track]) -> Non
         draw_boxes(tile, turn.video_size, frame, turn.answer or (), ANSWERED, 2)
         draw = ImageDraw.Draw(tile)
         draw.rectangle((0, 0, size[0] - 1, size[1] - 1), outline=_PAPER)
-        draw.rectangle((0, 0, _font(14).getlength(str(frame)) + 10, 20), _PAPER)
-        draw.text((5, 2), str(frame), _INK, _font(14))
+        draw.rectangle((0, 0, font(14).getlength(str(frame)) + 10, 20), _PAPER)
+        draw.text((5, 2), str(frame), _INK, font(14))
         picture.paste(tile, (corner[0] + order % columns * size[0], corner[1] + order // columns * size[1]))
 
 
@@ -86,22 +85,17 @@ def _draw_timeline(draw: ImageDraw.ImageDraw, turn: Turn, truth: Sequence[Track]
     )
     for lane, (name, colour, rows) in enumerate(lanes):
         top, pitch = _HEADER + _SHEET_HEIGHT + 8 + 26 * lane, 22 / max(1, len(rows))
-        draw.text((_MARGIN, top + 3), name, colour, _font(14))
+        draw.text((_MARGIN, top + 3), name, colour, font(14))
         draw.rectangle((left, top, right, top + 21), _LINE)
         for row, windows in enumerate(rows):
             for start, end in (left + (right - left) * (windows[:, :2] / length).clip(0, 1)).tolist():
                 draw.rectangle((start, top + row * pitch, end, top + row * pitch + max(0.0, pitch - 2)), colour)
-    draw.text((left, HEIGHT - 19), "1", _FAINT, _font(13))
-    draw.text((right, HEIGHT - 19), f"{length:,}", _FAINT, _font(13), anchor="ra")
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+    draw.text((left, HEIGHT - 19), "1", _FAINT, font(13))
+    draw.text((right, HEIGHT - 19), f"{length:,}", _FAINT, font(13), anchor="ra")
 
 
 def _shortened(text: str, size: int) -> str:
     text = " ".join(text[:300].encode(errors="replace").decode().split())
-    while _font(size).getlength(text) > WIDTH - 2 * _MARGIN:
+    while font(size).getlength(text) > WIDTH - 2 * _MARGIN:
         text = text[:-4] + "..."
     return text

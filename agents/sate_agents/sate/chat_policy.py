@@ -1,10 +1,9 @@
 """Turn any chat model into a SATE policy."""
 
-import math
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from sate_agents.chat import ChatModel, Message, Reply, Request
+from sate_agents.chat import ChatModel, Message, Reply, Request, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 from sate_agents.sate.prompts import Prompt, choices_of, is_active
@@ -72,11 +71,8 @@ class ChatPolicy(Policy):
         return [results[number] for number in range(len(episodes))]
 
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
-        """Four characters or 28×28 pixels to a token: near the rates of the common families at 720p."""
         *system, user = self.prompt.conversation(episode)
-        opening = sum(len(message.text) for message in system) // 4
-        patches = sum(math.prod(math.ceil(side / 28) for side in p.pixels.shape[:2]) for p in user.pictures)
-        turn, turns = len(user.text) // 4 + patches, episode.max_turns
+        opening, turn, turns = rough_tokens(system), rough_tokens([user]), episode.max_turns
         reply = 300 if self.prompt.style == "think" else 4
         longest = self.config.max_tokens or reply
         history = turns * opening + turns * (turns + 1) // 2 * turn + turns * (turns - 1) // 2 * reply

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
+from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 from sate_agents.svag import pictures, repairs
 from sate_agents.svag.boxes import Canvas, format_for
 from sate_agents.svag.candidates import Candidates
-from sate_agents.svag.prompts import Wording, rough_tokens
+from sate_agents.svag.prompts import Wording
 from sate_agents.svag.replies import Claim, read_grounding
 from sate_agents.svag.selection import scored, select
 from sate_gym.errors import SettingError

@@ -1,14 +1,13 @@
 """Frames as a model is shown them: without letterbox bars, and with candidates outlined and numbered."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from sate_agents.chat import Picture
 from sate_agents.policy import Episode
-from sate_gym.images import LANCZOS, Pixels, Size, fitted_box
+from sate_gym.images import LANCZOS, Pixels, Size, fitted_box, font
 from sate_gym.svag.records import Track
 
 COLOURS = ("#ff1f1f", "#19e619", "#33aaff", "#ffe119", "#ff4de1", "#1ff0f0", "#ff9019", "#ffffff")
@@ -33,7 +32,7 @@ def marked(image: Image.Image, size: Size, region: Region, frame: int, tracks: M
     """An image of `region`, at `size`, with the tracks' boxes in that frame outlined under their numbers."""
     image = image.resize(size, LANCZOS)
     draw, line = ImageDraw.Draw(image), max(1, round(max(size) / 180))
-    font = _font(max(10, round(max(size) / 28)))
+    typeface = font(max(10, round(max(size) / 28)))
     scale = np.divide(size, np.subtract(region[2:], region[:2]))
     for place, (number, track) in enumerate(tracks.items()):
         if (box := track.box_at(frame)) is None:
@@ -42,10 +41,10 @@ def marked(image: Image.Image, size: Size, region: Region, frame: int, tracks: M
         (left, top), (right, bottom) = corners.clip(0, np.subtract(size, 1)).round().tolist()
         colour = COLOURS[place % len(COLOURS)]
         draw.rectangle((left, top, right, bottom), outline=colour, width=line)
-        _, _, width, height = draw.textbbox((2, 1), str(number), font)
+        _, _, width, height = draw.textbbox((2, 1), str(number), typeface)
         left, top = min(left, size[0] - width - 2), max(0, top - height - 2)  # above the box, and inside the picture
         draw.rectangle((left, top, left + width + 1, top + height + 1), colour)
-        draw.text((left + 2, top), str(number), "black", font)
+        draw.text((left + 2, top), str(number), "black", typeface)
     return Picture(np.asarray(image))
 
 
@@ -56,8 +55,3 @@ def region_around(tracks: Sequence[Track], frames: Sequence[int], video_size: Si
     share = min(1.0, max(1.5 * ((high - low) / whole).max(), size[0] / whole[0] / 2))
     left, top = ((low + high - share * whole) / 2).clip(0, whole - share * whole).tolist()
     return left, top, min(left + share * whole[0], video_size[0]), min(top + share * whole[1], video_size[1])
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)

@@ -1,7 +1,6 @@
 """The wording and the captioned frames of SVAG's conversations."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +76,3 @@ class Wording:
             shown |= bool(user) and "Sample action" in system + user
         if not shown:
             raise DataError(f"{template.path}: never shows the query in a user's message. {_HELP}")
-
-
-def rough_tokens(messages: Sequence[Message]) -> int:
-    """Four characters or 28×28 pixels to a token: near the rates of the common families."""
-    pictures = [picture for message in messages for picture in message.pictures]
-    patches = sum(math.prod(math.ceil(side / 28) for side in picture.pixels.shape[:2]) for picture in pictures)
-    return sum(len(message.text) for message in messages) // 4 + patches

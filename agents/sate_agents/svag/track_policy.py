@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
+from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, check_not_stopped
 from sate_agents.svag import judging, pictures, repairs
 from sate_agents.svag.candidates import Candidates, open_video
 from sate_agents.svag.journal import Journal
 from sate_agents.svag.judging import Call
-from sate_agents.svag.prompts import Wording, rough_tokens
+from sate_agents.svag.prompts import Wording
 from sate_agents.svag.replies import Claim
 from sate_agents.svag.selection import select, with_windows
 from sate_agents.svag.store import cache_folder
