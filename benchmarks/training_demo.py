@@ -67,8 +67,10 @@ def show(out, figures):
 
 def elsewhere(out, data, limit):
     print(f"\n{data}: {', '.join(COLUMNS[:3])}, and the share of turns that were chosen by letter")
-    models = {name: f"hf:{out / name}" for name in ("warm_start", "best")}
-    for name, policy in (models | {"never-move": "never-move", "random": "random"}).items():
+    policies = {name: f"hf:{out / name}" for name in ("warm_start", "best")} | {"random": "random"}
+    if gym.make("SATE-Active-v0", data=data).unwrapped.source.question(0).evidence:
+        policies |= {"never-move": "never-move", "sweep": "sweep"}
+    for name, policy in policies.items():
         folder = out / "elsewhere" / f"{''.join(filter(str.isalnum, data))[-20:]}-{name}"
         metrics = evaluate(policy, data=data, limit=limit, out=folder, progress=False).metrics
         by_letter = fmean("chosen_by" in turn.details for episode in Run(folder).episodes() for turn in episode.turns)
