@@ -80,6 +80,7 @@ def test_greedy_generation_is_the_librarys_own(tiny):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decoding", ["choose", "generate"])
 def test_the_fast_path_on_smolvlm(decoding):
     settings = {"decoding": decoding, "model_image_size": 64, "max_tokens": 4}

@@ -32,6 +32,7 @@ def test_official_gives_the_reference_figures_of_every_case(shared):
         check_case(folder, folder / "expected.json")
 
 
+@pytest.mark.slow
 def test_official_gives_the_reference_figures_at_full_size(shared, tmp_path):
     subprocess.run([sys.executable, shared / "tools/svag_workload.py", tmp_path], check=True)
     check_case(tmp_path, shared / "cases/svag/full_size/expected.json")

@@ -109,6 +109,7 @@ def test_a_group_shares_its_question_and_trl_scores_the_right_episodes(small, tm
     assert curves(tmp_path)["training"][0]["rollout_gap"] < 1e-4
 
 
+@pytest.mark.slow
 def test_the_gpu_s_number_format_trains_too(small, tmp_path):
     """In a process of its own, since accelerate keeps one precision for the life of a process."""
     recipe = small(architecture="qwen2_5_vl", decoding="generate", bf16=True, steps=1, val_questions=1, accumulation=1)
@@ -200,6 +201,7 @@ def test_a_tiny_model_takes_two_steps_on_generated_clips(small, tmp_path, monkey
     assert result.complete and json.loads((tmp_path / "run/run.json").read_text())["env_settings"]["num_frames"] == 2
 
 
+@pytest.mark.slow
 def test_two_processes_play_uneven_episodes_and_learn_what_one_does(small, tmp_path):
     settings = {"steps": 2, "val_questions": 5, "batch_size": 3, "group_size": 4, "max_turns": 8}
     train(small(accumulation=4, **settings), tmp_path / "one")

@@ -158,7 +158,8 @@ SVAG = {"prompt": "plain", "num_frames": 2, "max_turns": 1, "batch_size": 2, "ac
 
 
 @pytest.mark.parametrize(
-    ("demonstrate", "decoding"), [("grounding", "generate"), ("judge", "generate"), ("crop-judge", "choose")]
+    ("demonstrate", "decoding"),
+    [("grounding", "generate"), pytest.param("judge", "generate", marks=pytest.mark.slow), ("crop-judge", "choose")],
 )
 def test_an_svag_warm_start_ends_with_a_command_that_runs(small, tmp_path, cli, monkeypatch, demonstrate, decoding):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
