@@ -205,7 +205,7 @@ def _conflicts(recipe: Recipe) -> Iterator[str]:
     if recipe.model == TINY and (recipe.demonstrations or recipe.warm_start):
         yield f"model={TINY} has a warm start of its own. Leave out demonstrations and warm_start, or name another."
     if recipe.warm_start and recipe.demonstrations:
-        yield f"warm_start={recipe.warm_start} and demonstrations are both warm starts. Set one of them to none."
+        yield f"warm_start={recipe.warm_start} and demonstrations are both warm starts. Set one of them to null."
     if not (recipe.steps or recipe.demonstrations or recipe.warm_start or recipe.model == TINY):
         yield "With steps=0 and no warm start there is nothing to train. Give demonstrations, or raise steps."
     if recipe.model == TINY and not choosing:

@@ -52,7 +52,7 @@ class Walks:
         self._prompt = prompt_of(recipe)
         self._parts = [part for part in training.parts if isinstance(part, Episodes)]
         if len(self._parts) < len(training.parts):
-            raise SettingError("warm_start=answering needs whole questions, not single-view rows. Set it to none.")
+            raise SettingError("warm_start=answering needs whole questions, not single-view rows. Set it to null.")
         for part in self._parts:
             check_evidence(part)
 
