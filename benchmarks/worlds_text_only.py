@@ -1,6 +1,6 @@
 """Does the text of a generated question give away its answer, or whether to move? Trains and tests on other scenes.
 
-    python benchmarks/worlds_text_only.py [--level normal] [--count 2000] [--rows 2000] [--both-ways]
+    python benchmarks/worlds_text_only.py [--level normal] [--count 2000] [--rows 2000] [--both-ways] [--task TASK]...
 
 Three classifiers score each option from the text alone, and the best of them is held against guessing among the
 factual options. Two more predict whether the first view is not enough, in episodes and in the single-view rows that
@@ -98,17 +98,17 @@ def move_auc(halves, tasks, ways):
     return {task: max(result[task] for result in results) for task in results[0]}
 
 
-def collect(name, count, row_count):
+def collect(name, tasks, count, row_count):
     """By task: questions, the same as examples of moving, and rows as such examples."""
     source, questions, episodes, rows = open_generated(name, "active"), *(defaultdict(list) for _ in range(3))
-    tasks = len(source.spec.tasks)
-    for index in range(max(count, row_count) * tasks):
-        if index < count * tasks:
+    for round_, task in itertools.product(range(max(count, row_count)), tasks):
+        index = round_ * len(source.spec.tasks) + source.spec.tasks.index(task)
+        if round_ < count:
             question = source.question(ROWS_FROM + index)
             questions[question.task].append(question)
             moves = not suffices(question.shown_views, question.evidence.sufficient)
             episodes[question.task].append((move_features(question.text, question.options, question.num_views), moves))
-        if index < row_count * tasks:
+        if round_ < row_count:
             _, row = single_view_row(source.spec, index)
             moves = row["options"][row["answer"]] == EXPLORE_OPTION
             rows[row["question_name"]].append((move_features(row["question"], row["options"].values(), 0), moves))
@@ -138,10 +138,12 @@ def main():
     parser.add_argument("--rows", type=int, help="the same for single-view rows; as many as --count by default")
     parser.add_argument("--both-ways", action="store_true", help="also train on the second half and test on the first")
     parser.add_argument("--seed", type=int, default=0, help="of the first half's scenes; the second's is one more")
+    parser.add_argument("--task", action="append", help="only this one; all of the level's by default")
     args = parser.parse_args()
+    tasks, ways = args.task or LEVELS[args.level].tasks, [(0, 1), (1, 0)][: 1 + args.both_ways]
     names = (f"generated:{args.level}/train?seed={args.seed + half}" for half in (0, 1))
-    questions, *examples = zip(*(collect(name, args.count, args.rows or args.count) for name in names), strict=True)
-    tasks, ways = LEVELS[args.level].tasks, [(0, 1), (1, 0)][: 1 + args.both_ways]
+    collected = (collect(name, tasks, args.count, args.rows or args.count) for name in names)
+    questions, *examples = zip(*collected, strict=True)
     episodes, rows = (move_auc(halves, tasks, ways) for halves in examples)
     figures = {task: answering(questions, task, ways) for task in tasks}
     passed = all(best - guessing <= 0.05 and even > 0.001 for guessing, best, even, _ in figures.values())
