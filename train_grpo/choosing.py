@@ -7,19 +7,19 @@ import torch
 
 from sate_agents.chat import Request
 from sate_agents.models.prefix_cache import Unit, share
-from train_grpo.log_probs import Scorer, logits_at
+from train_grpo.log_probs import Call, Scorer, logits_at
 
 
 def next_letters(
-    model: Any, scorer: Scorer, requests: Sequence[Request], prompts: Sequence[list[Unit]], temperature: float
+    model: Any, scorer: Scorer, requests: Sequence[Request], calls: Sequence[Call], temperature: float
 ) -> torch.Tensor:
     """Request × the scorer's `alphabet`: the log-probabilities of each reply.
 
     Episodes that have gone the same way so far are one row, which carries on from the KV cache of their last turn.
     """
     alike: dict[tuple[Unit, ...], list[int]] = {}
-    for number, prompt in enumerate(prompts):
-        alike.setdefault(tuple(prompt), []).append(number)
+    for number, call in enumerate(calls):
+        alike.setdefault(tuple(call.prompt), []).append(number)
     asked, distinct = [requests[first] for first, *_ in alike.values()], [list(prompt) for prompt in alike]
     inputs = scorer.prefixes.inputs(asked, distinct)
     cached = inputs["cache"].get_seq_length()
@@ -31,5 +31,5 @@ def next_letters(
         for number in numbers:
             rows[number] = row
             share(asked[row], requests[number])
-    words = [scorer.formatter.option_tokens(request) for request in requests]
-    return scorer.letter_log_probs(logits, [request.letters for request in requests], temperature, rows, words)
+    legal, words = [call.letters for call in calls], [call.words for call in calls]
+    return scorer.letter_log_probs(logits, legal, temperature, rows, words)

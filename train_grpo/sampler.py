@@ -104,7 +104,7 @@ class Sampler(QueuedModel):
         if isinstance(self.scorer, PlainScorer):
             log_probs = self.scorer.choices(self.model, [[call] for call in calls], self.temperature or 1.0)
         else:
-            log_probs = next_letters(self.model, self.scorer, requests, prompts, self.temperature or 1.0)
+            log_probs = next_letters(self.model, self.scorer, requests, calls, self.temperature or 1.0)
         drawn, own = self._draw(log_probs, [np.random.default_rng(request.seed).random() for request in requests])
         rows = zip(calls, drawn.tolist(), own, strict=True)
         return [replace(call, tokens=[letter], log_probs=[log_prob]) for call, letter, log_prob in rows]
