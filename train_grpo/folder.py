@@ -17,6 +17,11 @@ FORMAT = 1
 MANIFEST, LOCK, COMPLETE = "training.json", ".training.lock", "complete"
 
 
+def under_way(warm_start: Path) -> Path:
+    """Where a warm start keeps its checkpoints until it is done."""
+    return warm_start.with_name(f"{warm_start.name}.partial")
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -48,6 +53,7 @@ class Folder:
         busy = f"{self.path}: another training is running here. Wait, or give another --out."
         with locked(self.path / LOCK, busy=busy):
             self.remove_unfinished()
+            Folder(under_way(self.warm_start)).remove_unfinished()
             if self._begun():
                 self._check_same(settings, facts)
             else:
@@ -67,7 +73,8 @@ class Folder:
         return max((path for path in found if path.name[11:].isdecimal()), key=lambda p: int(p.name[11:]), default=None)
 
     def _begun(self) -> bool:
-        return bool(self.last_checkpoint()) or self.warm_start.exists()
+        warming = Folder(under_way(self.warm_start))
+        return bool(self.last_checkpoint() or warming.last_checkpoint()) or self.warm_start.exists()
 
     def _check_same(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         path = self.path / MANIFEST
@@ -84,9 +91,10 @@ class Folder:
             if before.get(name) != wanted.get(name)
         ]
         if changes:
+            going_on = f" (with --set model={self.best} to go on from its best)" if self.best.exists() else ""
             raise DataError(
-                f"{self.path}: holds a training with other settings. Repeat them to resume it, or give another --out "
-                f"(with --set model={self.best} to go on from its best).",
+                f"{self.path}: holds a training with other settings. Repeat them to resume it, or give another "
+                f"--out{going_on}.",
                 changes,
             )
 

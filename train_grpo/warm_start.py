@@ -1,5 +1,6 @@
 """Supervised warm starts, which go through the same conversations and the same pass as GRPO."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from sate_gym.core.errors import SettingError
 from sate_gym.core.registry import Registry
 from train_grpo import models
 from train_grpo.demonstrations import open_demonstrations
+from train_grpo.folder import under_way
 from train_grpo.guards import StopOnBadGradient
 from train_grpo.log_probs import Call, Scorer
 from train_grpo.plain_path import scorer_for
@@ -23,6 +25,7 @@ from train_grpo.rules import training_rules
 from train_grpo.settings import TINY
 from train_grpo.training_sets import TrainingSet
 from train_grpo.walks import Walks
+from train_grpo.warm_checkpoints import WarmCheckpoints
 
 
 class Lesson(Protocol):
@@ -75,12 +78,15 @@ class Supervised(ABC):
                 return loss(model, scorer, inputs["numbers"], self.state.global_step / self.state.max_steps)
 
         numbers: Any = range(self.count(arguments))
-        trainer = Teacher(model, arguments, data_collator=lambda batch: {"numbers": batch}, train_dataset=numbers)
-        trainer.add_callback(StopOnBadGradient())
+        kept = WarmCheckpoints(arguments, folder)
+        trainer = Teacher(
+            model, kept.arguments, lambda batch: {"numbers": batch}, numbers, callbacks=[kept, StopOnBadGradient()]
+        )
         Progress("Warm start, step", trainer)
-        trainer.train()
+        trainer.train(resume_from_checkpoint=kept.to_resume())
         if trainer.is_world_process_zero():
             models.save(model, formatter, self.recipe, folder)
+            shutil.rmtree(under_way(folder), ignore_errors=True)
 
 
 class Imitation(Supervised):

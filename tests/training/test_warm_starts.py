@@ -8,10 +8,12 @@ from svag_agents.scripted import ENV, Saying, write_clip
 from sate_agents import ChatModel, Reply, evaluate, load_config, make_policy
 from sate_agents.svag.track_policy import TrackPolicy
 from sate_gym import Run
-from train_grpo import train
+from sate_gym.core.errors import DataError
+from train_grpo import train, warm_checkpoints
 from train_grpo.data import open_data
 from train_grpo.svag_demonstrations import SvagDemonstrations
 from train_grpo.walks import Walks
+from train_grpo.warm_start import Answering
 from train_grpo.yardstick import Asked, EveryFixedCount, against_best, rewards_by_count
 
 SEARCH = {"data": "generated:search/train", "max_turns": 8, "warm_start": "answering"}
@@ -23,6 +25,32 @@ def test_walks_teach_the_answer_and_one_chance_of_moving_whatever_was_seen(small
     turns = [turn for number in range(30) for turn in walks.targets(number, 1.0) if "X" in turn.request.letters]
     assert {max(turn.answers) for turn in turns} == {1, 0.25}
     assert {turn.actions[2] for turn in turns} == {0.25}
+
+
+def test_an_interrupted_warm_start_goes_on_to_the_same_weights(small, tmp_path, monkeypatch):
+    recipe, loss, taken = (
+        small(**SEARCH | {"max_turns": 2}, warm_steps=4, warm_batch_size=1, steps=0),
+        Answering.loss,
+        [],
+    )
+    whole = train(recipe, tmp_path / "whole")
+
+    def interrupted_once(self, model, scorer, numbers, progress):
+        taken.append(progress)
+        if len(taken) == 6:
+            raise KeyboardInterrupt
+        return loss(self, model, scorer, numbers, progress)
+
+    monkeypatch.setattr(warm_checkpoints, "EVERY_SECONDS", 0)
+    monkeypatch.setattr(Answering, "loss", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, tmp_path / "out")
+    with pytest.raises(DataError, match="other settings"):
+        train(recipe, tmp_path / "out", warm_steps=5)
+    (tmp_path / "out/warm_start.partial/checkpoint-3").mkdir()  # as if it had stopped while writing one
+    resumed = train(recipe, tmp_path / "out")
+    assert taken[6:] == [0.5, 0.5, 0.75, 0.75] and not (tmp_path / "out/warm_start.partial").exists()
+    assert (resumed / "adapter_model.safetensors").read_bytes() == (whole / "adapter_model.safetensors").read_bytes()
 
 
 class Counting(ChatModel):
