@@ -16,6 +16,7 @@ from sate_gym.core.files import write_json
 from sate_gym.metrics.evidence import suffices
 from sate_gym.runs.run import Run
 from sate_gym.runs.tables import plain
+from sate_gym.runs.writer import OtherRunError
 from sate_gym.sate.benchmark import SateBenchmark, finished_episodes
 from train_grpo.data import Data
 from train_grpo.folder import Folder
@@ -93,11 +94,16 @@ class Comparer:
 
     def _play(self, policy: Any, out: Path, settings: dict[str, Any]) -> None:
         recipe, data = self._recipe, self._played.given
-        result = evaluate(
-            policy, recipe.env, data, out=out, limit=len(self._indices), seed=recipe.seed, progress=False, **settings
-        )
+        limit, unfinished = len(self._indices), "The model is trained, but its comparison is not finished."
+        try:
+            result = evaluate(
+                policy, recipe.env, data, out=out, limit=limit, seed=recipe.seed, progress=False, **settings
+            )
+        except OtherRunError as error:  # its cure, another --out, would repeat the training
+            cure = f"To compare afresh, move or delete {out.parent} and run this command again."
+            raise SateGymError(f"{unfinished} {error.args[0]} {cure}") from error
         if result.remaining:
-            raise SateGymError(f"The model is trained, but its comparison is not finished. {result.shortfall}")
+            raise SateGymError(f"{unfinished} {result.shortfall}")
 
 
 def _figures(run: Run) -> dict[str, Any]:

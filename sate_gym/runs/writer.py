@@ -26,6 +26,14 @@ RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"
 
 
+class OtherRunError(SateGymError):
+    """A folder holds a run with other settings or data. The only argument says how it differs."""
+
+    def __str__(self) -> str:
+        cure = "use another --out, or go back to the run's settings to resume it."
+        return f"{self.args[0]} Results must not be mixed: {cure}"
+
+
 @dataclass(frozen=True)
 class Rank:
     """Which of the processes that share a run this is."""
@@ -222,7 +230,4 @@ def _check_resumable(run: Run, wanted: Manifest, plan: Sequence[int], episodes: 
     if sum(index in run for index in plan) < len(run):
         changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
     if changes:
-        raise SateGymError(
-            f"{run.folder}: holds a run that differs in {'; '.join(changes)}. Results must not be mixed: "
-            "use another --out, or go back to the run's settings to resume it."
-        )
+        raise OtherRunError(f"{run.folder}: holds a run that differs in {'; '.join(changes)}.")

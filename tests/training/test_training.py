@@ -240,6 +240,12 @@ def test_the_demo_writes_a_comparison_that_evaluation_confirms(tmp_path, cli):
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["per_task"] == comparison["trained_greedy"]["per_task"]
 
+    with pytest.raises(SateGymError, match=r"is trained, .* differs in limit .* delete \S+comparison and run this"):
+        train("cpu-demo", tmp_path / "out", compare_questions=4, report_to="none", **short)
+    (tmp_path / "out/comparison").rename(tmp_path / "earlier")
+    train("cpu-demo", tmp_path / "out", compare_questions=4, report_to="none", **short)
+    assert json.loads((tmp_path / "out/comparison.json").read_text())["trained"]["total_samples"] == 4
+
 
 def test_the_gpu_check_passes_in_its_cpu_form(capsys):
     check(cpu=True)
