@@ -12,7 +12,7 @@ from PIL import Image
 from sate_agents import Episode, make_policy
 from sate_agents.specs import config_for
 
-spec, index = f"hf:{sys.argv[1]}", int(sys.argv[2]) if len(sys.argv) > 2 else 0
+spec, index = f"hf:{sys.argv[1]}", int(sys.argv[2]) if len(sys.argv) > 2 else 3
 config = config_for(spec, None, {})
 policy = make_policy(spec, config=config)
 env = gym.make("SATE-Active-v0", data="generated:search/test", **config.env_options())
