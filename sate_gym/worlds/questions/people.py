@@ -39,12 +39,13 @@ POSTURES = {
 
 
 class Holding(NamedTuple):
-    """The wordings of questions about held things, and the kinds that there are."""
+    """The wordings of questions about held things, the kinds that there are, and how often to ask about a booth."""
 
     what: tuple[str, ...]
     hand: tuple[str, ...]
     who: tuple[str, ...]
     kinds: tuple[str, ...]
+    unanswerable: float = _UNANSWERABLE
 
 
 HOLDING = Holding(
@@ -69,15 +70,25 @@ def pose(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
             yield Draft(wording.format(describe(person, rng)), choices, options[answer], [sight])
 
 
-def interaction(survey: Survey, brief: Brief, rng: Random, holding: Holding = HOLDING) -> Iterator[Draft]:
+def interaction(
+    survey: Survey,
+    brief: Brief,
+    rng: Random,
+    holding: Holding = HOLDING,
+    held: str = "",
+    unnamed: Sequence[Person] = (),
+) -> Iterator[Draft]:
+    """If `held` is given, only that kind is asked about. The people in `unnamed` are never options."""
     wordings = rng.choice([holding.what, holding.what, holding.hand, holding.who])
-    wording, people = rng.choice(wordings), survey.scene.people
-    if wordings is holding.what and not brief.at_once and rng.random() < _UNANSWERABLE:
+    wording = rng.choice(wordings)
+    people = [person for person in survey.scene.people if wordings is not holding.who or person not in unnamed]
+    if wordings is holding.what and not brief.at_once and rng.random() < holding.unanswerable:
         options = [capital(one(kind)) for kind in rng.sample(holding.kinds, 4)]
         yield from unanswerable(survey, wording, options, (Part.HANDS,), rng)
         return
     for person in shuffled([person for person in people if person.held], rng):
-        # Whether the holder is hidden does not depend on what they hold, so no kind of object is the likelier answer.
+        if held not in ("", person.held):
+            continue
         sight = seeing.handed(survey, person).only_in(survey.sight(person, (Part.HELD, Part.HANDS), 0.75).shown)
         kinds = [person.held, *rng.sample([kind for kind in holding.kinds if kind != person.held], 3)]
         if wordings is holding.who:

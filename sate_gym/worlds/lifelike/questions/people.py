@@ -41,6 +41,7 @@ _HOLDING = people.Holding(
     hand=(*people.HOLDING.hand, "Look at {}. What do they carry, and in which hand?"),
     who=(*people.HOLDING.who, "Who has picked up the {}?", "Which of these people has hold of the {}?"),
     kinds=tuple(HELD_KINDS),
+    unanswerable=searches.ABSENT,  # any more, and it would be the best guess for the descriptions that suit a booth
 )
 
 
@@ -55,7 +56,13 @@ def pose(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
 
 
 def interaction(survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
-    return people.interaction(survey, brief, rng, _HOLDING)
+    """Some things are easier to see than others, so the kind is drawn before any scene is looked at.
+
+    Only those who stand hold anything, and only they wear skirts, so no option may name a skirt or shorts.
+    """
+    everyone = searches.interior(survey).characters
+    telling = [one for one in everyone if one.told_by == "legwear" and one.outfit.legwear != "trousers"]
+    return people.interaction(survey, brief, rng, _HOLDING, rng.choice(_HOLDING.kinds), telling)
 
 
 def _pose(feature: str, survey: Survey, brief: Brief, rng: Random) -> Iterator[Draft]:
