@@ -1,7 +1,8 @@
 """Faster ways to do the same arithmetic, for training in bfloat16 on a CPU.
 
 There the large matrix products are so quick that most of a step would go on everything else: the adapters' extra
-passes over each output, PyTorch's attention kernel, and the system handing out fresh memory for every tensor.
+passes over each output, PyTorch's attention kernel, norms in 32 bits, and the system handing out fresh memory for every
+tensor.
 """
 
 from typing import Any
@@ -11,6 +12,7 @@ from peft.tuners import lora
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import eager_mask
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from sate_gym.core.allocator import keep_freed_memory
 
@@ -27,6 +29,8 @@ def speed_up(model: Any) -> None:
     for layer in model.modules():
         if type(layer) is lora.Linear:
             layer.__class__ = _LoraInPlace
+        elif type(layer) is LlamaRMSNorm and not layer.weight.requires_grad:
+            layer.__class__ = _FrozenNorm
     AttentionInterface.register(_ATTENTION, _attention)
     AttentionMaskInterface.register(_ATTENTION, eager_mask)
     model.get_decoder().set_attn_implementation(_ATTENTION)
@@ -51,6 +55,30 @@ class _LoraInPlace(lora.Linear):
         return output.view(*x.shape[:-1], -1)
 
 
+class _FrozenNorm(LlamaRMSNorm):
+    def forward(self, hidden_states: torch.Tensor) -> torch.Tensor:
+        unit: torch.Tensor = _ToUnitSize.apply(hidden_states, self.variance_epsilon)
+        return self.weight * unit
+
+
+class _ToUnitSize(torch.autograd.Function):
+    """Divides vectors by their root mean square. Only the result is kept for the backward pass, and in 16 bits."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: torch.Tensor, epsilon: float) -> torch.Tensor:
+        wide = vectors.to(torch.float32, copy=True)
+        scale = (wide.norm(dim=-1, keepdim=True).square() / wide.shape[-1] + epsilon).rsqrt()
+        unit = wide.mul_(scale).to(vectors.dtype)
+        ctx.save_for_backward(unit, scale.to(vectors.dtype))
+        return unit
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        unit, scale = ctx.saved_tensors
+        along = (gradient * unit).sum(-1, keepdim=True)
+        return gradient.addcmul(unit, along, value=-1 / unit.shape[-1]).mul_(scale), None
+
+
 def _attention(
     module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, **options: Any
 ) -> tuple[torch.Tensor, None]:
@@ -59,6 +87,6 @@ def _attention(
     if options.get("dropout") or batch * heads * tokens * key.shape[2] > _MOST_SCORES:
         return sdpa_attention_forward(module, query, key, value, mask, **options)
     scores = (query * options["scaling"]).reshape(batch, key.shape[1], -1, width) @ key.mT
-    if mask is not None:
-        scores = (scores.view(batch, heads, tokens, -1) + mask).view_as(scores)
+    if mask is not None:  # adding a constant changes no gradient
+        scores.detach().view(batch, heads, tokens, -1).add_(mask)
     return (scores.softmax(-1) @ value).view(batch, heads, tokens, width).transpose(1, 2), None
