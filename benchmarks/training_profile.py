@@ -70,9 +70,11 @@ def main():
     given = parser.parse_args()
     recipe = load_recipe("smolvlm-search", report_to="none", rollouts_every=0)
     data, dtype = open_data(recipe), torch.bfloat16 if recipe.in_bf16 else torch.float32
+    in_place = {torch.ops.aten.addmm_: lambda _, first, second, **__: 2 * first[0] * first[1] * second[1]}
+    counter = FlopCounterMode(display=False, custom_mapping=in_place)
     with one_encoder():
         measured(recipe, data, given.warm_start, Meter(given.steps))
-        flops = measured(recipe, data, given.warm_start, Meter(given.steps, FlopCounterMode(display=False))).flops
+        flops = measured(recipe, data, given.warm_start, Meter(given.steps, counter)).flops
         seconds = measured(recipe, data, given.warm_start, Meter(given.steps)).seconds
     rate, best = flops / seconds, matrix_rate(dtype)
     print(f"A step is {flops / given.steps / 1e9:.0f} GFLOP and takes {seconds / given.steps:.1f} s.")
