@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -78,7 +79,8 @@ def start(data, tmp_path):
     yield begin
     for client in clients:
         if not client.result.done():
-            client.request("stop", "{}")
+            with suppress(ConnectionError):  # a finished sitting may be closing just now
+                client.request("stop", "{}")
             client.result.result(30)
 
 

@@ -116,7 +116,7 @@ def test_a_local_model_gives_probabilities(clip, tmp_path):
 
     spec = f"track:hf:{save_tiny_model('idefics3', tmp_path / 'checkpoint')}"
     settings = {"tracks": clip.parent / "tracks", "decoding": "choose", "max_spans": 2, "num_frames": 2, "limit": 1}
-    metrics, (turn,) = play(spec, clip, tmp_path / "run", **settings)
+    metrics, (turn,) = play(spec, clip, tmp_path / "run", dtype="float32", **settings)  # 16 bits would give ties
     scores = [window[2] for entry in turn.details["scores"] for window in entry["windows"]]
     assert metrics["usage"]["requests"] == len(set(scores)) == 6
     assert all(0 < score < 1 for score in scores)
