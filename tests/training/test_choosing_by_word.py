@@ -41,6 +41,13 @@ def test_evaluation_and_training_give_the_probabilities_of_the_words(small, tiny
     assert [row[scorer.place(letter)].item() for letter in "XAB"] == pytest.approx(wanted, abs=1e-5)
 
 
+def test_falling_back_on_letters_is_said_once(tiny, recwarn):
+    model = make_model(f"hf:{tiny('idefics3')}", load_config(**BY_WORD))
+    for second, said in ("green", 0), ("Rose", 1), ("Ruby", 1):
+        model.reply(Request(ASKED, "XAB", options={"A": "Red", "B": second}))
+        assert sum("begin alike" in str(warning.message) for warning in recwarn) == said
+
+
 def test_a_checkpoint_plays_by_word_as_it_was_trained(small, tmp_path, curves):
     recipe = small(data="generated:search/train", choose_by="word", warm_start="answering", warm_steps=2, max_turns=8)
     best = train(recipe, tmp_path, steps=1, val_questions=2, log_every=1)

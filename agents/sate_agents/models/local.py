@@ -110,7 +110,7 @@ class LocalModel(ChatModel):
         self._model: Any = None
         self._prefixes: prefix_cache.PrefixCache | None = None
         self._batch_size = sys.maxsize
-        self._keep_past = True
+        self._keep_past, self._fell_back = True, False
         self._openings: dict[str, Request] = {}
         """By its first message's text, the latest first turn. New episodes carry on from its KV cache."""
 
@@ -231,6 +231,13 @@ class LocalModel(ChatModel):
             text = self.formatter.open_thought + text  # or the rules would take an unfinished thought for the answer
         usage = prompt + Usage(output_tokens=len(tokens) if end is None else end + 1)
         by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
+        if by_letter and not self._fell_back:
+            self._fell_back = True
+            message = (
+                "Some questions have options that begin alike, so choose_by=word scores their letters instead. If the "
+                "prompt shows no letters, those answers are guesses. Their turns are logged with chosen_by."
+            )
+            warnings.warn(message, SateGymWarning, stacklevel=2)
         details = {"chosen_by": "letter"} if by_letter else {}
         return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities, details)
 
