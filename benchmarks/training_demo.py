@@ -19,7 +19,8 @@ from sate_agents import evaluate
 from sate_gym.runs.run import Run
 from sate_gym.sate.benchmark import finished_episodes
 from sate_gym.worlds.source import scene_of
-from train_grpo import train
+from train_grpo import load_recipe, train
+from train_grpo.settings import TINY
 
 COLUMNS = ("avg_reward", "accuracy", "avg_steps", "first_move_when_hidden", "first_move_when_in_view")
 GAIN, SHARE_OF_SWEEP = 0.10, 0.90
@@ -65,16 +66,19 @@ def show(out, figures):
     return passed
 
 
-def elsewhere(out, data, limit):
-    print(f"\n{data}: {', '.join(COLUMNS[:3])}, and the share of turns that were chosen by letter")
+def elsewhere(recipe, out, data, limit):
+    print(f"\n{data}: {', '.join(COLUMNS[:3])}, and the answers that did not fall back on letters")
     policies = {name: f"hf:{out / name}" for name in ("warm_start", "best")} | {"random": "random"}
+    if recipe.model != TINY:
+        policies = {"pretrained": f"hf:{recipe.model}"} | policies
     if gym.make("SATE-Active-v0", data=data).unwrapped.source.question(0).evidence:
         policies |= {"never-move": "never-move", "sweep": "sweep"}
     for name, policy in policies.items():
         folder = out / "elsewhere" / f"{''.join(filter(str.isalnum, data))[-20:]}-{name}"
-        metrics = evaluate(policy, data=data, limit=limit, out=folder, progress=False).metrics
-        by_letter = fmean("chosen_by" in turn.details for episode in Run(folder).episodes() for turn in episode.turns)
-        print(f"  {name:18}", *(f"{metrics[column]:.3f}" for column in COLUMNS[:3]), f"{by_letter:.0%}")
+        settings = recipe.play if name == "pretrained" else {}  # a checkpoint brings its own
+        metrics = evaluate(policy, data=data, limit=limit, out=folder, progress=False, **settings).metrics
+        right = [one.outcome["correct"] for one in Run(folder).episodes() if "chosen_by" not in one.turns[-1].details]
+        print(f"  {name:18}", *(f"{metrics[key]:.3f}" for key in COLUMNS[:3]), f"{sum(right)} of {len(right)} right")
 
 
 def draw(trainings, picture):
@@ -108,7 +112,7 @@ def main():
     start = {"model": first / "warm_start", "warm_start": None, "method": "single-turn"}
     show(single, trained(given.recipe, single, seed=given.seeds[0], **start))
     for data in given.also:
-        elsewhere(first, data, given.limit)
+        elsewhere(load_recipe(given.recipe), first, data, given.limit)
     if given.picture:
         draw([*trainings, single], given.picture)
     raise SystemExit(not met)
