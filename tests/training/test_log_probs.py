@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sate_agents.chat import Message, Picture, Request
 from sate_agents.models.local import LocalModel
 from sate_agents.models.prefix_cache import ARCHITECTURES, View
-from sate_agents.specs import config_for, make_policy
+from sate_agents.specs import make_policy
 from sate_gym.sate.actions import ACTION_LETTERS
 from train_grpo import models
 from train_grpo.check import Wandering
@@ -111,7 +111,7 @@ def test_letters_have_the_probabilities_that_evaluation_gives_them(small, archit
     recipe = small(architecture=architecture)
     run = rolled_out(recipe)
     models.save(run.model, run.scorer.formatter, recipe, tmp_path / "saved")
-    evaluated = LocalModel(str(tmp_path / "saved"), config_for("hf:", None, recipe.play | {"dtype": "float32"}))
+    evaluated = LocalModel(str(tmp_path / "saved"), recipe.config.replace(dtype="float32"))
     trace = next(trace for trace in run.traces if len(trace) == 3)
     ours = run.scorer.letter_log_probs(run.scorer.logits(run.model, [trace]), [call.letters for call in trace], 1.0)
     assert "X" in trace[0].letters and "X" not in trace[2].letters

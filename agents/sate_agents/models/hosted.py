@@ -4,7 +4,6 @@ import random
 import re
 import threading
 import time
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +15,11 @@ from sate_agents.models import providers
 from sate_agents.models.connection import Connection
 from sate_agents.models.openai_format import JPEG_QUALITY, PAPER_JPEG_QUALITY, OpenAIFormat
 from sate_agents.models.responses import TOO_LONG_CURE, Problem, read_completion
-from sate_agents.models.sampling import warn_ignored
+from sate_agents.models.sampling import WarnOnce, warn_ignored
 from sate_agents.models.settings import ChatTemplate, Decoding, HostedSettings, Patience, PictureEncoding, Sampling
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
 from sate_agents.settings import Spending
-from sate_gym.core.errors import SateGymError, SateGymWarning, SettingError
+from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
 from sate_gym.runs.redaction import REMOVED, secrets_in, without_secrets
 from sate_gym.runs.reply_tally import HISTORY_CUT, HISTORY_CUT_WARNING
@@ -66,9 +65,8 @@ class HostedModel(ChatModel):
         self.remembers_pictures = type(self) is HostedModel  # a subclass may want to look at them again
         self._connection = Connection(self._url, key, self._patience.timeout, kind == "openai")
         self._quiet_until = 0.0
-        self._warned: set[str] = set()
+        self._warn_once = WarnOnce()
         self._lengths_at_limit: dict[int, set[int]] = {}
-        self._guard = threading.Lock()
 
     def reply(self, request: Request) -> Reply:
         body = {
@@ -167,13 +165,6 @@ class HostedModel(ChatModel):
             if len(lengths) >= 3:
                 return True
         return bool(extends and 0 < tokens <= most)
-
-    def _warn_once(self, message: str) -> None:
-        with self._guard:
-            new = message not in self._warned
-            self._warned.add(message)
-        if new:
-            warnings.warn(message, SateGymWarning, stacklevel=1)
 
     def _redacted(self, text: str) -> str:
         for secret in self._secrets:

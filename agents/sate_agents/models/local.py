@@ -16,7 +16,7 @@ from sate_agents.models.checkpoint import Checkpoint
 from sate_agents.models.devices import choose_dtype, place
 from sate_agents.models.formatting import Formatter
 from sate_agents.models.picking import Picker
-from sate_agents.models.sampling import LONG_REPLY_TOKENS, warn_ignored
+from sate_agents.models.sampling import LONG_REPLY_TOKENS, WarnOnce, warn_ignored
 from sate_agents.models.settings import (
     ChatTemplate,
     Choosing,
@@ -110,7 +110,8 @@ class LocalModel(ChatModel):
         self._model: Any = None
         self._prefixes: prefix_cache.PrefixCache | None = None
         self._batch_size = sys.maxsize
-        self._keep_past, self._fell_back = True, False
+        self._keep_past = True
+        self._warn_once = WarnOnce()
         self._openings: dict[str, Request] = {}
         """By its first message's text, the latest first turn. New episodes carry on from its KV cache."""
 
@@ -231,13 +232,11 @@ class LocalModel(ChatModel):
             text = self.formatter.open_thought + text  # or the rules would take an unfinished thought for the answer
         usage = prompt + Usage(output_tokens=len(tokens) if end is None else end + 1)
         by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
-        if by_letter and not self._fell_back:
-            self._fell_back = True
-            message = (
+        if by_letter:
+            self._warn_once(
                 "Some questions have options that begin alike, so choose_by=word scores their letters instead. If the "
                 "prompt shows no letters, those answers are guesses. Their turns are logged with chosen_by."
             )
-            warnings.warn(message, SateGymWarning, stacklevel=2)
         details = {"chosen_by": "letter"} if by_letter else {}
         return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities, details)
 

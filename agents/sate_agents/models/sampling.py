@@ -24,6 +24,18 @@ def warn_ignored(config: Config, names: Iterable[str], reason: str) -> None:
         warnings.warn(f"{reason}, so {' and '.join(ignored)} will be ignored.", SateGymWarning, stacklevel=3)
 
 
+class WarnOnce:
+    """Call it with a warning. Each is given once, however many turns and threads have cause for it."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, object] = {}
+
+    def __call__(self, message: str) -> None:
+        call = object()
+        if self._first.setdefault(message, call) is call:  # one step, so no lock is needed
+            warnings.warn(message, SateGymWarning, stacklevel=1)
+
+
 class Sampled:
     """What a policy asks its model through. Each request gets the sampling values, and each reply is a `Reply`."""
 
