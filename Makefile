@@ -31,19 +31,19 @@ endef
 
 # The oldest versions that the base and api installs allow.
 test-lowest: install
-	$(call apart,lowest,--resolution lowest-direct -e '.[api]',tests/test_base_install.py tests/agents/test_chat_env.py)
+	$(call apart,lowest,--resolution lowest-direct -e '.[api]',tests/test_base_install.py tests/sate_agents/test_chat_env.py)
 
 # Inspect and verifiers each want other versions than the rest. docs/other-trainers.md has the command for verl.
 test-adapters: install
-	$(call apart,inspect,-e '.[inspect]',tests/adapters/test_inspect.py)
-	$(call apart,verifiers,-e '.[verifiers]',tests/adapters/test_verifiers.py)
+	$(call apart,inspect,-e '.[inspect]',tests/sate_agents/adapters/test_inspect.py)
+	$(call apart,verifiers,-e '.[verifiers]',tests/sate_agents/adapters/test_verifiers.py)
 
 # Training through a real vLLM server on the CPU. It takes too long for CI.
 .venv/apart/vllm/complete: | .venv/with-dev
-	UV=$(BIN)/uv PYTHON=$(BIN)/python tests/serving/install.sh .venv/apart/vllm
+	UV=$(BIN)/uv PYTHON=$(BIN)/python tests/install_vllm.sh .venv/apart/vllm
 
 test-vllm: install .venv/apart/vllm/complete
-	SATE_GYM_TEST_VLLM=$(CURDIR)/.venv/apart/vllm/bin/vllm $(BIN)/python -m pytest -s tests/serving
+	SATE_GYM_TEST_VLLM=$(CURDIR)/.venv/apart/vllm/bin/vllm $(BIN)/python -m pytest -s tests/train_grpo/sampling/test_vllm.py
 
 lint: install
 	$(BIN)/ruff check .

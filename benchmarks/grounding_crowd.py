@@ -27,7 +27,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     if not (data := folder / "truth.json").exists():
         write = f"write_crowd(Path({str(folder.resolve())!r}), (1920, 1080), 3315, {PEOPLE}, {QUERIES}, 214)"
-        code = f"from pathlib import Path; from svag_agents.crowd import write_crowd; {write}"
+        code = f"from pathlib import Path; from scripted_crowd import write_crowd; {write}"
         subprocess.run([sys.executable, "-c", code], cwd=TESTS, check=True)
     with tempfile.TemporaryDirectory() as scratch:
         out, settings = Path(scratch, "run"), {"tracks": str(folder / "tracks"), "track_cache": f"{scratch}/cache"}

@@ -18,7 +18,7 @@ from sate_gym.core.setting_files import parse_assignments
 from sate_gym.svag.opening import open_source
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from svag_agents.scripted import ENV, TrueJudge
+from scripted_clip import ENV, TrueJudge
 
 TARGET = 90
 """Strict m-HIoU with the true tracks as candidates, at the default settings."""

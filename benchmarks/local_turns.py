@@ -14,7 +14,7 @@ import gymnasium as gym
 import msgspec
 
 from sate_agents import ChatPolicy, Episode, load_config
-from sate_agents.models.local import LocalModel
+from sate_agents.models.local.model import LocalModel
 from sate_gym import Action
 
 

@@ -18,7 +18,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import TrainerCallback
 
-from sate_agents.models.prefix_cache import one_encoder
+from sate_agents.models.local.prefix_cache import one_encoder
 from train_grpo import load_recipe
 from train_grpo.data import open_data
 from train_grpo.folder import Folder

@@ -40,17 +40,16 @@ def play(folder: Path, episodes: int, tokens: int, url: str | None) -> None:
     if hasattr(training, "play_with"):
         from accelerate import Accelerator
 
-        from train_grpo.player import Player
+        from train_grpo.sampling.player import Player
 
         player = Player(recipe, recipe.model, torch.device("cpu"), folder)
         player.join(Accelerator(cpu=True), None)
         training.play_with(player.sampler)
         sampling = player.sampling
     else:
-        from train_grpo.scoring import Scorer
-
         from sate_agents import make_policy
-        from train_grpo.sampler import Sampler
+        from train_grpo.forward.log_probs import Scorer
+        from train_grpo.sampling.sampler import Sampler
 
         model, formatter = models.load(recipe.model, recipe, "cpu")
         sampler = Sampler(models.bare(model), Scorer(models.bare(model), formatter), recipe.config)
@@ -70,7 +69,7 @@ def host_time() -> dict[str, float]:
     import torch
     import transformers
 
-    from train_grpo.merging import merged
+    from train_grpo.sampling.merging import merged
 
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 1}
     plain = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(vocab_size=64, num_hidden_layers=36, **sizes)).eval()
@@ -118,7 +117,7 @@ def main() -> None:
         rates = {"release 0.1.0": rate(scratch), "built in": rate(ROOT)}
         if given.vllm:
             sys.path.insert(0, str(ROOT / "tests"))
-            from serving.server import Server
+            from vllm_server import Server
 
             server = Server(given.vllm, Path(scratch, "vllm.log"))
             try:

@@ -8,6 +8,8 @@ from rings import write_rings
 
 from sate_gym.cli import main
 
+pytest_plugins = ["browsers"]
+
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

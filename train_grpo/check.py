@@ -23,8 +23,8 @@ from sate_gym.core.terminal import plain_errors
 from sate_gym.sate.actions import Action
 from train_grpo.launch import check_machine, out_of_memory_explained
 from train_grpo.recipe import Recipe, load_recipe
+from train_grpo.sampling.vllm_client import VllmClient
 from train_grpo.settings import VllmServer
-from train_grpo.vllm_client import VllmClient
 
 STEPS = 2
 STYLES: dict[str, dict[str, Any]] = {

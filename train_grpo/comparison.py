@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from sate_agents.evaluation import evaluate
-from sate_agents.models.prefix_cache import one_encoder
+from sate_agents.models.local.prefix_cache import one_encoder
 from sate_agents.specs import config_for, make_policy
 from sate_gym.core.errors import SateGymError
 from sate_gym.core.files import write_json

@@ -16,10 +16,10 @@ from train_grpo.arguments import grpo_arguments
 from train_grpo.data import Data
 from train_grpo.folder import COMPLETE, Folder
 from train_grpo.guards import StopOnBadGradient, check_room
-from train_grpo.player import Player
 from train_grpo.progress import Progress, say
 from train_grpo.recipe import Recipe
 from train_grpo.sampled_runs import save_step
+from train_grpo.sampling.player import Player
 from train_grpo.trainer import EpisodeTrainer, Groups
 from train_grpo.training_sets import RewardedEpisode, TrainingSet, mean_figures
 

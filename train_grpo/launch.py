@@ -14,8 +14,8 @@ from sate_gym.core.errors import SateGymError, SateGymWarning, SettingError, req
 from sate_gym.core.fingerprints import in_use
 from sate_gym.core.references import resolve, weighted
 from train_grpo.recipe import Recipe, load_recipe
+from train_grpo.sampling.vllm_client import VllmClient
 from train_grpo.settings import TINY, VllmServer
-from train_grpo.vllm_client import VllmClient
 
 _WITHOUT_GPU = "Try --recipe cpu-demo, or name a small model and add --set device=cpu."
 _FULL_DISK = re.compile(
@@ -110,7 +110,7 @@ def check_machine(recipe: Recipe, without_gpu: str = _WITHOUT_GPU) -> None:
             raise SettingError(f"This recipe asks for {module}, which is not installed. Run: pip install {package}")
     if recipe.vllm_url:
         VllmClient(recipe.group(VllmServer)).check(recipe.temperature)
-    from train_grpo import sharding
+    from train_grpo.sampling import sharding
 
     if sharding.wanted() and (recipe.demonstrations or recipe.warm_start or recipe.model == TINY):
         raise SettingError(

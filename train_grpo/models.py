@@ -8,14 +8,14 @@ import peft
 import torch
 
 from sate_agents.config import Config, store_settings
-from sate_agents.models.checkpoint import Checkpoint
-from sate_agents.models.formatting import Formatter
-from sate_agents.models.local import formatter_for, reply_limit
+from sate_agents.models.local.checkpoint import Checkpoint
+from sate_agents.models.local.formatting import Formatter
+from sate_agents.models.local.model import formatter_for, reply_limit
 from sate_agents.models.settings import Loading
 from sate_gym.core.errors import SettingError
 from sate_gym.core.setting_fields import STORED
-from train_grpo.cpu_kernels import speed_up
 from train_grpo.folder import MANIFEST
+from train_grpo.forward.cpu_kernels import speed_up
 from train_grpo.recipe import Recipe
 from train_grpo.trainable import only_language_learns, unfreeze, with_new_adapter
 

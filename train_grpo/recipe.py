@@ -62,7 +62,7 @@ class Recipe(Settings):
     def in_bf16(self) -> bool:
         """Whether the model computes in bfloat16."""
         if self.bf16 == "auto" and self.device == "cpu":
-            from sate_agents.models.devices import cpu_has_bfloat16  # which imports PyTorch
+            from sate_agents.models.local.devices import cpu_has_bfloat16
 
             return cpu_has_bfloat16()
         return bool(self.device == "gpu" if self.bf16 is None else self.bf16)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from accelerate import PartialState
 
-from sate_agents.models import prefix_cache
-from sate_agents.models.checkpoint import without_progress_bars
+from sate_agents.models.local import prefix_cache
+from sate_agents.models.local.checkpoint import without_progress_bars
 from sate_gym.core.errors import SateGymError
 from sate_gym.runs.registration import canonical_id
 from train_grpo.advice import announce_best, eval_command, unused_settings

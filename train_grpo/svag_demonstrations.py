@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from sate_agents.chat import ChatModel, Request
-from sate_agents.models.checkpoint import Checkpoint
-from sate_agents.models.formatting import Formatter
+from sate_agents.models.local.checkpoint import Checkpoint
+from sate_agents.models.local.formatting import Formatter
 from sate_agents.policy import Episode
 from sate_agents.rollout import Rollout
 from sate_agents.svag import pictures

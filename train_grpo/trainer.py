@@ -22,10 +22,10 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from sate_gym.core.errors import SateGymError
 from train_grpo.folder import COMPLETE
-from train_grpo.log_probs import length
-from train_grpo.player import Player
+from train_grpo.forward.log_probs import length
+from train_grpo.sampling.player import Player
+from train_grpo.sampling.vllm_client import ServerLost
 from train_grpo.training_sets import RewardedEpisode, TrainingSet, mean_figures
-from train_grpo.vllm_client import ServerLost
 
 Groups = Sequence[tuple[int, Sequence[RewardedEpisode]]]
 

@@ -22,10 +22,10 @@ from sate_gym.core.provenance import DataSummary
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.mixtures import interleaved
 from sate_gym.runs.records import EpisodeRecord
-from train_grpo.playing import Game, play
 from train_grpo.recipe import Recipe
 from train_grpo.rewards import ENVIRONMENT, Shaping, checked_reward
 from train_grpo.rules import training_rules
+from train_grpo.sampling.playing import Game, play
 
 CALLS = "calls"
 """Where in an episode's memo the sampler records its replies."""

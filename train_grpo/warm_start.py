@@ -10,15 +10,15 @@ import torch
 from transformers import Trainer, TrainingArguments, set_seed
 
 from sate_agents.chat import Message
-from sate_agents.models.formatting import Formatter
+from sate_agents.models.local.formatting import Formatter
 from sate_gym.core.errors import SettingError
 from sate_gym.core.registry import Registry
 from train_grpo import models
 from train_grpo.demonstrations import open_demonstrations
 from train_grpo.folder import under_way
+from train_grpo.forward.log_probs import Call, Scorer
+from train_grpo.forward.plain_path import scorer_for
 from train_grpo.guards import StopOnBadGradient
-from train_grpo.log_probs import Call, Scorer
-from train_grpo.plain_path import scorer_for
 from train_grpo.progress import Progress
 from train_grpo.recipe import Recipe
 from train_grpo.rules import training_rules

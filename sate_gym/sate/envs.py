@@ -16,8 +16,8 @@ from sate_gym.env_parts.display import Window
 from sate_gym.env_parts.spaces import ImageTuple, UnicodeText, image_space
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
+from sate_gym.sate.declarations import MAX_VIEWS
 from sate_gym.sate.opening import Data, open_source, task_names
-from sate_gym.sate.question_files import MAX_VIEWS
 from sate_gym.sate.records import Question, Setting
 from sate_gym.sate.start_views import StartingElsewhere
 

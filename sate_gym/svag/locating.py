@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sate_gym.core.errors import DataError
-from sate_gym.svag.frame_folders import FrameFolder
+from sate_gym.core.video_files import SUFFIXES, VideoFile
+from sate_gym.core.video_folders import FrameFolder
 from sate_gym.svag.records import Query
-from sate_gym.svag.video_files import SUFFIXES, VideoFile
 
 Footage = FrameFolder | VideoFile
 

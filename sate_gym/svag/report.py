@@ -20,7 +20,7 @@ from sate_gym.runs.report.turns import said
 from sate_gym.svag import benchmark as svag
 from sate_gym.svag.actions import evenly_spaced
 from sate_gym.svag.records import Query, Track, unbroken_runs
-from sate_gym.svag.scorer import HEADLINE
+from sate_gym.svag.reports import HEADLINE
 from sate_gym.svag.source import QuerySource
 
 FRAME_BUDGET = 2000

@@ -10,7 +10,7 @@ from sate_gym.runs.leaderboard.scoreboard import STEPS, Metrics
 from sate_gym.runs.leaderboard.table import difference_columns
 from sate_gym.runs.run import Run
 from sate_gym.svag import benchmark as svag
-from sate_gym.svag.scorer import HEADLINE
+from sate_gym.svag.reports import HEADLINE
 
 _STRICT, _OFFICIAL = "strict protocol", "official protocol"
 _DETAILS = ("DetA", "AssA", "R1@0.3", "R1@0.5", "R5@0.5")

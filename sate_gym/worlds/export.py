@@ -17,7 +17,7 @@ from sate_gym.core.files import write_bytes, write_json
 from sate_gym.core.images import Size
 from sate_gym.metrics.evidence import shortest_route, suffices
 from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
-from sate_gym.sate.question_files import GENERATED_FORMAT
+from sate_gym.sate.declarations import GENERATED_FORMAT
 from sate_gym.sate.records import EXPLORE_OPTION, Evidence, Question, Setting
 from sate_gym.worlds.levels import Spec
 from sate_gym.worlds.render import render

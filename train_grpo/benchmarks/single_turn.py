@@ -26,11 +26,12 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.envs import IMAGE_SIZE
-from sate_gym.sate.question_files import DataFile, find_files, read_training_rows
+from sate_gym.sate.locating import find_files
+from sate_gym.sate.question_files import DataFile, read_training_rows
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, TrainingRow
-from train_grpo.playing import Game
 from train_grpo.recipe import Recipe
 from train_grpo.rewards import accuracy_reward, action_reward, format_reward
+from train_grpo.sampling.playing import Game
 from train_grpo.training_sets import Episodes, RewardedEpisode, TrainingSet
 
 ROW_PROMPTS = Path(__file__).with_name("row_prompts")

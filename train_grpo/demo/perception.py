@@ -13,7 +13,7 @@ import torch
 from torch.nn import functional
 from transformers import TrainingArguments, set_seed
 
-from sate_agents.models.formatting import Formatter
+from sate_agents.models.local.formatting import Formatter
 from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action
 from sate_gym.sate.envs import IMAGE_SIZE
 from sate_gym.worlds.source import GeneratedSource

@@ -6,7 +6,7 @@ from typing import Any
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from sate_agents.models.formatting import Formatter
+from sate_agents.models.local.formatting import Formatter
 from sate_gym.sate.actions import ACTION_LETTERS
 
 SIDE, PATCH, WIDTH = 32, 8, 64

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sate_agents.models.formatting import Formatter
+from sate_agents.models.local.formatting import Formatter
 from sate_agents.policy import Episode
 from sate_agents.sate.prompts import Prompt
 from sate_gym.metrics.evidence import suffices

@@ -14,9 +14,9 @@ from sate_agents.drafting.measuring import Measured, Measurer
 from sate_agents.drafting.writing import Writer
 from sate_gym.core.files import replacing
 from sate_gym.core.images import Pixels, Size
-from sate_gym.data.drafts import Draft
-from sate_gym.data.owned_folders import link
 from sate_gym.sate.actions import OPTION_LETTERS
+from sate_gym.sate.data.drafts import Draft
+from sate_gym.sate.data.owned_folders import link
 from sate_gym.sate.declarations import abstention_among
 from sate_gym.sate.opening import FileSource
 from sate_gym.sate.records import Question

@@ -27,9 +27,9 @@ from sate_agents.settings import Concurrency, Spending
 from sate_agents.specs import build, config_for, factory_settings, spec_of, warn_of_unused
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked
-from sate_gym.data.drafts import REPLIES, Draft, draft_folder, write_drafts
 from sate_gym.env_parts import arguments
 from sate_gym.runs.records import Usage
+from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, write_drafts
 from sate_gym.sate.declarations import SPLITS
 from sate_gym.sate.envs import IMAGE_SIZE
 from sate_gym.sate.opening import Data, task_names

@@ -13,8 +13,8 @@ from sate_agents.models.sampling import Sampled
 from sate_agents.template import IMAGES, Template
 from sate_gym.core.images import Pixels
 from sate_gym.core.reasoning import without_reasoning
-from sate_gym.data.picture_bound import pointer_in
 from sate_gym.sate.actions import OPTION_LETTERS
+from sate_gym.sate.data.picture_bound import pointer_in
 from sate_gym.sate.declarations import ABSTENTION, abstention_among
 from sate_gym.sate.records import TASKS
 

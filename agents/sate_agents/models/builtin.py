@@ -19,13 +19,13 @@ class _Local:
                 "hf: runs the model in this process, so --base-url does not apply. For a server, use vllm:."
             )
         self._require()
-        from sate_agents.models.local import LocalModel
+        from sate_agents.models.local.model import LocalModel
 
         return LocalModel(name, config)
 
     def stored_settings(self, name: str) -> Path | None:
         self._require()
-        from sate_agents.models.checkpoint import stored_settings_file
+        from sate_agents.models.local.checkpoint import stored_settings_file
 
         return stored_settings_file(name)
 

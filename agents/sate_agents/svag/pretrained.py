@@ -6,7 +6,8 @@ from typing import Any
 
 import transformers
 
-from sate_agents.models.checkpoint import choose_device, without_progress_bars
+from sate_agents.models.local.checkpoint import without_progress_bars
+from sate_agents.models.local.devices import choose_device
 from sate_gym.core.errors import SateGymError
 
 

@@ -13,7 +13,7 @@ from sate_gym.runs.records import Decision, EpisodeRecord, Manifest
 from sate_gym.runs.run import Run
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.question_files import MAX_VIEWS
+from sate_gym.sate.declarations import MAX_VIEWS
 from sate_gym.sate.records import ENV_IDS, Evidence, Question, Setting
 from sate_gym.sate.replies import read_reply
 

@@ -11,7 +11,7 @@ import torch
 import transformers
 from PIL import Image
 
-from sate_agents.models.checkpoint import revision_of
+from sate_agents.models.local.checkpoint import revision_of
 from sate_agents.svag.pretrained import explained, load_model
 from sate_agents.svag.settings import EncoderSettings
 from sate_agents.svag.store import Table

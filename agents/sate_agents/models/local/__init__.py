@@ -1,0 +1,1 @@
+"""`hf:`: a transformers image-text model in this process."""

@@ -1,0 +1,264 @@
+"""`hf:`: a transformers image-text model in this process."""
+
+import gc
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from sate_agents.chat import ChatModel, Reply, Request
+from sate_agents.config import Config
+from sate_agents.models.local import cpu_attention, prefix_cache
+from sate_agents.models.local.checkpoint import Checkpoint
+from sate_agents.models.local.devices import choose_dtype, place
+from sate_agents.models.local.formatting import Formatter
+from sate_agents.models.local.picking import Picker
+from sate_agents.models.sampling import LONG_REPLY_TOKENS, WarnOnce, warn_ignored
+from sate_agents.models.settings import (
+    ChatTemplate,
+    Choosing,
+    Decoding,
+    Loading,
+    LocalSettings,
+    PaperDefaults,
+    Sampling,
+    Spreading,
+)
+from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
+from sate_agents.settings import PromptChoice, Rules
+from sate_gym.core.errors import SateGymWarning, SettingError
+from sate_gym.core.reasoning import begins_thought, without_reasoning
+from sate_gym.runs.records import Usage
+
+OPENINGS = 8
+"""For how many different system messages a KV cache is kept."""
+
+
+def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Formatter:
+    """A checkpoint's formatter under a run's or a training's settings."""
+    local, variables = config.group(LocalSettings), config.group(ChatTemplate).chat_template_args
+    splitting = {"auto": False if on_cpu else None, "processor": None, True: True, False: False}[local.image_splitting]
+    keep_markers = config.group(Rules).rules_version > 1
+    by_word = config.group(Decoding).decoding == "choose" and config.group(Choosing).choose_by == "word"
+    return Formatter(
+        checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, keep_markers, by_word
+    )
+
+
+def reply_limit(config: Config, formatter: Formatter | None = None) -> int:
+    """The most tokens that a local model may write in one reply. With `formatter`, one that thinks is given room."""
+    if given := config.group(Sampling).max_tokens:
+        return given
+    defaults, brief = config.group(PaperDefaults), config.group(PromptChoice).prompt == "letter"
+    usual = config.group(LocalSettings).default_max_tokens or (256 if brief else 2048)
+    thinks = defaults.rules_version > 1 and formatter is not None and formatter.may_think
+    return max(usual, LONG_REPLY_TOKENS) if thinks or defaults.as_in_paper else usual
+
+
+def end_tokens(model: Any, formatter: Formatter) -> list[int]:
+    """The tokens that end a reply. Checkpoints name them in the tokenizer, the generation settings, or both."""
+    ends = model.generation_config.eos_token_id
+    return sorted({formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
+
+
+class LocalModel(ChatModel):
+    """Replies to many conversations in one batch, by generating text or by choosing among the legal letters."""
+
+    batched = True
+    configured = True
+
+    def __init__(self, name: str, config: Config) -> None:
+        local, loading, sampling = config.group(LocalSettings), config.group(Loading), config.group(Sampling)
+        self._name, self._current = name, config.group(PaperDefaults).rules_version > 1
+        self._choosing = config.group(Decoding).decoding == "choose"
+        self._reuse, self._quantization = local.reuse, loading.quantization
+        self._place = place(config.group(Spreading))
+        self._checkpoint = checkpoint = Checkpoint(name, loading.trust_remote_code)
+        on_cpu = self._place.device == "cpu"
+        self.formatter = formatter = formatter_for(checkpoint, config, on_cpu)
+        self._dtype = choose_dtype(local.dtype, on_cpu, checkpoint.config, self._current)
+        self._max_tokens = reply_limit(config, formatter)
+        self.concurrency = 4 if on_cpu else 16
+        optional = {
+            "chat_template_args": formatter.template_args,
+            "choose_by": formatter.by_word and "word",
+            "trust_remote_code": loading.trust_remote_code,
+            "quantization": loading.quantization or (self._current and checkpoint.quantized_with),
+        }
+        self.settings = {
+            "revision": checkpoint.revision,
+            "decoding": "choose" if self._choosing else "generate",
+            "temperature": sampling.temperature or 0.0,
+            "image_splitting": formatter.splitting if self._current else formatter.declared_splitting,
+            "model_image_size": local.model_image_size,
+            "dtype": self._dtype,
+            **{key: value for key, value in optional.items() if value},
+        }
+        if self._choosing:
+            warn_ignored(config, ("max_tokens", "repetition_penalty"), "decoding=choose writes no text")
+            self._check_choice_is_no_thought(formatter.open_thought, "has a chat template that opens")
+        else:
+            self.settings |= {"max_tokens": self._max_tokens, "repetition_penalty": sampling.repetition_penalty or 1.0}
+        if formatter.declared_splitting is None and local.image_splitting is True:
+            warn_ignored(config, ["image_splitting"], f"hf:{name} has a processor that offers no choice of tiles")
+        if unknown := [key for key in formatter.template_args if key not in str(checkpoint.processor.chat_template)]:
+            message = f"The chat template of hf:{name} has no variable {unknown[0]}, so it will be ignored."
+            warnings.warn(message, SateGymWarning, stacklevel=2)
+        self._model: Any = None
+        self._prefixes: prefix_cache.PrefixCache | None = None
+        self._batch_size = sys.maxsize
+        self._keep_past = True
+        self._warn_once = WarnOnce()
+        self._openings: dict[str, Request] = {}
+        """By its first message's text, the latest first turn. New episodes carry on from its KV cache."""
+
+    @property
+    def model(self) -> Any:
+        """The weights, loaded at first use."""
+        if self._model is None:
+            model = self._checkpoint.load(self._place.device, self._dtype, self._quantization, self._place.max_memory)
+            # A checkpoint's own sampling defaults would change replies without the run recording it.
+            model.generation_config = transformers.GenerationConfig(
+                do_sample=False,
+                bos_token_id=model.generation_config.bos_token_id,
+                decoder_start_token_id=model.generation_config.decoder_start_token_id,
+                eos_token_id=end_tokens(model, self.formatter),
+                pad_token_id=self.formatter.tokenizer.pad_token_id,
+            )
+            if self._current and model.config.model_type in prefix_cache.ARCHITECTURES:
+                cpu_attention.use_if_faster(model)
+            if self._reuse and prefix_cache.supports(model.config):
+                self._prefixes = prefix_cache.PrefixCache(model, self.formatter)
+            self._model = model
+        return self._model
+
+    def reply(self, request: Request) -> Reply:
+        return only_result(self.reply_many([request]))
+
+    def reply_many(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
+        replies: list[Reply | EpisodeFailure] = []
+        while batch := requests[len(replies) : len(replies) + self._batch_size]:
+            try:
+                replies += self._run(batch)
+                continue
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+            # Only outside the handler is the failed batch's memory free again.
+            if not self._make_room(len(batch), requests):
+                replies.append(
+                    ServiceUnavailable(
+                        "Out of memory on one episode alone. Lower --model-image-size, or use a smaller model."
+                    )
+                )
+        return replies
+
+    def _make_room(self, failed_size: int, requests: Sequence[Request]) -> bool:
+        """Halve the batch; at a batch of one, stop keeping KV caches. False if there is nothing left to give up."""
+        possible = failed_size > 1 or (self._keep_past and self._prefixes is not None)
+        if failed_size > 1:
+            self._batch_size = failed_size // 2
+            warnings.warn(f"Out of memory; going on with batches of {self._batch_size}.", SateGymWarning, stacklevel=2)
+        elif self._prefixes is not None:
+            self._keep_past = False
+            self._prefixes.views.clear()
+            self._openings.clear()
+            for request in requests:
+                prefix_cache.forget(request)
+        gc.collect()
+        torch.cuda.empty_cache()
+        return possible
+
+    @torch.inference_mode()
+    def _run(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
+        model, formatter = self.model, self.formatter
+        if self._prefixes is not None:
+            first_turns = [request for request in requests if _is_first_turn(request)]
+            for request in first_turns:
+                if earlier := self._openings.get(request.messages[0].text):
+                    prefix_cache.share(earlier, request)
+            prompts = [self._prefixes.units(request) for request in requests]
+            inputs = self._prefixes.inputs(requests, prompts)
+            cached = inputs["attention_mask"][:, : inputs["cache"].get_seq_length()].sum(dim=1).tolist()
+            # What was borrowed from another episode depends on the order of play, which a run's figures must not.
+            cached = [0 if _is_first_turn(request) else count for request, count in zip(requests, cached, strict=True)]
+        else:
+            texts = [formatter.text(request.messages) for request in requests]
+            pictures = [[picture for message in r.messages for picture in message.pictures] for r in requests]
+            inputs, cached = formatter.inputs(texts, pictures).to(model.device, model.dtype), [0] * len(requests)
+        choosing = self._choosing
+        picker = Picker(inputs["attention_mask"], requests, self.settings, formatter if choosing else None)
+        output = model.generate(
+            **inputs,
+            max_new_tokens=1 if choosing else self._max_tokens,
+            logits_processor=transformers.LogitsProcessorList([picker]),
+        )
+        for token in map(formatter.tokenizer.decode, set(picker.favourites)):
+            self._check_choice_is_no_thought(token if begins_thought(token) else "", "begins its reply with")
+        if self._prefixes is not None and self._keep_past:
+            self._prefixes.remember(requests, prompts, inputs)
+            self._keep_openings(first_turns)
+
+        start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        lengths = inputs["attention_mask"].sum(dim=1).tolist()
+        return [
+            self._read(request, tokens, Usage(length, 0, reused, 1), probabilities)
+            for request, tokens, length, reused, probabilities in zip(
+                requests, output[:, start:].tolist(), lengths, cached, picker.probabilities, strict=True
+            )
+        ]
+
+    def _keep_openings(self, first_turns: Sequence[Request]) -> None:
+        for request in first_turns:
+            if len(self._openings) < OPENINGS or request.messages[0].text in self._openings:
+                self._openings[request.messages[0].text] = kept = Request(())
+                prefix_cache.share(request, kept)
+
+    def _read(
+        self, request: Request, tokens: list[int], prompt: Usage, probabilities: dict[str, float] | None
+    ) -> Reply | EpisodeFailure:
+        context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        if context and prompt.input_tokens > context:
+            return EpisodeFailure(
+                f"The conversation has {prompt.input_tokens:,} tokens, and the model's context is {context:,}. "
+                "Use --no-image-splitting or a smaller --model-image-size."
+            )
+        end = next((at for at, token in enumerate(tokens) if token in self.model.generation_config.eos_token_id), None)
+        text, cut_off = self.formatter.decode(tokens[:end]), end is None and probabilities is None
+        if cut_off and self._current and without_reasoning(text) == text:
+            text = self.formatter.open_thought + text  # or the rules would take an unfinished thought for the answer
+        usage = prompt + Usage(output_tokens=len(tokens) if end is None else end + 1)
+        by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
+        if by_letter:
+            self._warn_once(
+                "Some questions have options that begin alike, so choose_by=word scores their letters instead. If the "
+                "prompt shows no letters, those answers are guesses. Their turns are logged with chosen_by."
+            )
+        details = {"chosen_by": "letter"} if by_letter else {}
+        return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities, details)
+
+    def _check_choice_is_no_thought(self, marker: str, how: str) -> None:
+        if not marker:
+            return
+        problem = (
+            f"hf:{self._name} {how} a thought ({marker.strip()}), so decoding=choose would score a token of its "
+            "thinking and not its answer. Use --decoding generate, or turn thinking off if the template can, as with "
+            "--set chat_template_args.enable_thinking=false."
+        )
+        if self._current:
+            raise SettingError(problem)
+        warnings.warn(problem, SateGymWarning, stacklevel=2)  # a run that was begun so may be finished
+
+
+def _is_first_turn(request: Request) -> bool:
+    """Of an episode that shows one picture at a time. The KV cache of a whole video would be too large to keep."""
+    messages = request.messages
+    return [message.role for message in messages] == ["system", "user"] and len(messages[1].pictures) <= 1
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    words = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error).lower() for word in words)

@@ -1,0 +1,208 @@
+"""The fast path for local models: encode each view once, and carry each episode's KV cache from turn to turn."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+from transformers import DynamicCache
+
+from sate_agents.chat import Picture, Request
+from sate_agents.models.local.formatting import Formatter
+from sate_gym.core.cache import SizedCache
+
+ARCHITECTURES = ("idefics3", "smolvlm", "llava", "qwen2_vl", "qwen2_5_vl", "qwen3_vl")
+"""Those that the tests show to agree with the plain path. It needs causal attention, and a picture's tokens and
+features not to depend on the rest of the conversation."""
+
+FEATURE_BYTES = 512 * 2**20
+_PAST = "past"
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An encoded picture."""
+
+    digest: bytes
+    tokens: list[int]
+    grid: torch.Tensor | None
+    features: Any
+    """The vision encoder's output, less what the language model does not read."""
+
+    @property
+    def nbytes(self) -> int:
+        levels = [self.features.pooler_output, *(self.features.get("deepstack_features") or ())]
+        return sum(tensor.nbytes for level in levels for tensor in level)
+
+
+Unit = int | View
+"""A text token or a whole picture. Comparing conversations unit by unit cannot cut a picture in two."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """The prompt of an episode's last turn, with its keys and values: (heads, tokens, width) for each layer."""
+
+    units: list[Unit]
+    layers: list[tuple[torch.Tensor, torch.Tensor]]
+
+
+def supports(config: Any) -> bool:
+    windowed = any(DynamicCache(config=config).is_sliding)
+    return config.model_type in ARCHITECTURES and not windowed
+
+
+def forget(request: Request) -> None:
+    """Free an episode's KV cache. Its next turn starts from the encoded views."""
+    request.memo.pop(_PAST, None)
+
+
+def share(source: Request, other: Request) -> None:
+    """Let an episode carry on from the KV cache of another that has had the same conversation."""
+    other.memo[_PAST] = source.memo[_PAST]
+
+
+@contextmanager
+def one_encoder() -> Iterator[None]:
+    """Models that are loaded in this block share their encoded views.
+
+    The caller vouches that they have the same vision encoder, number format and image settings.
+    """
+    _shared_views.append(_view_cache())
+    try:
+        yield
+    finally:
+        _shared_views.pop()
+
+
+def _view_cache() -> SizedCache[View]:
+    return SizedCache(FEATURE_BYTES, lambda view: view.nbytes)
+
+
+_shared_views: list[SizedCache[View]] = []
+
+
+class PrefixCache:
+    """Builds the arguments of `generate` so that only what is new in each conversation is processed."""
+
+    def __init__(self, model: Any, formatter: Formatter) -> None:
+        self._model, self._formatter = model, formatter
+        self._placeholder = formatter.tokenizer.convert_tokens_to_ids(formatter.processor.image_token)
+        self.views = _shared_views[-1] if _shared_views else _view_cache()
+
+    def units(self, request: Request) -> list[Unit]:
+        held: dict[bytes, View] = request.memo.setdefault("views", {})  # safe from eviction while the episode lasts
+        pictures = [picture for message in request.messages for picture in message.pictures]
+        for picture in pictures:
+            if picture.digest not in held:
+                held[picture.digest] = self.views.get(picture.digest, lambda: self._encode(picture))  # noqa: B023
+        views = (held[picture.digest] for picture in pictures)
+        tokens = self._formatter.tokens(self._formatter.text(request.messages))
+        return [next(views) if token == self._placeholder else token for token in tokens]
+
+    def inputs(self, requests: Sequence[Request], prompts: Sequence[list[Unit]]) -> dict[str, Any]:
+        """Each row is padding, its cached tokens, more padding, and its new tokens."""
+        pasts: list[Past | None] = [request.memo.get(_PAST) for request in requests]
+        shared = [_shared_units(past, units) for past, units in zip(pasts, prompts, strict=True)]
+        rows = [torch.tensor(tokens_of(units)) for units in prompts]
+        cached = [len(tokens_of(units[:count])) for units, count in zip(prompts, shared, strict=True)]
+        old_width, new_width = max(cached), max(len(row) - count for row, count in zip(rows, cached, strict=True))
+
+        def laid_out(values: Sequence[torch.Tensor], filler: int = 0) -> torch.Tensor:
+            parts = [
+                torch.cat(
+                    [_pad_left(row[..., :count], old_width, filler), _pad_left(row[..., count:], new_width, filler)], -1
+                )
+                for row, count in zip(values, cached, strict=True)
+            ]
+            return torch.stack(parts, dim=-2).to(self._model.device)
+
+        inputs = {
+            "input_ids": laid_out(rows, self._formatter.tokenizer.pad_token_id),
+            "attention_mask": laid_out([torch.ones_like(row) for row in rows]),
+            "position_ids": laid_out([self.positions(row, units) for row, units in zip(rows, prompts, strict=True)]),
+            "cache": self._stacked(pasts, cached),
+        }
+        new = [unit for units, count in zip(prompts, shared, strict=True) for unit in units[count:]]
+        return inputs | feature_inputs(new)
+
+    def remember(self, requests: Sequence[Request], prompts: Sequence[list[Unit]], inputs: dict[str, Any]) -> None:
+        """Keep each row's part of the cache that `generate` has filled, without padding or reply."""
+        for row, (request, units) in enumerate(zip(requests, prompts, strict=True)):
+            forget(request)
+            places = inputs["attention_mask"][row].nonzero()[:, 0]
+            layers = []
+            for layer in inputs["cache"].layers:
+                here = places.to(layer.keys.device)
+                layers.append((layer.keys[row][:, here], layer.values[row][:, here]))
+            request.memo[_PAST] = Past(units, layers)
+
+    def _encode(self, picture: Picture) -> View:
+        processed = self._formatter.inputs([self._formatter.processor.image_token], [[picture]], whole=False)
+        names = ("pixel_values", "pixel_attention_mask", "image_grid_thw")
+        pixels = {name: processed[name].to(self._model.device) for name in names if name in processed}
+        pixels["pixel_values"] = pixels["pixel_values"].to(self._model.dtype)
+        output = self._model.base_model.get_image_features(**pixels, return_dict=True)
+        features = type(output)(
+            **{name: output[name] for name in ("pooler_output", "deepstack_features") if name in output}
+        )
+        return View(picture.digest, processed["input_ids"][0].tolist(), processed.get("image_grid_thw"), features)
+
+    def positions(self, row: torch.Tensor, units: list[Unit]) -> torch.Tensor:
+        """(tokens,), or (3, tokens) for Qwen-VL, which places a picture's tokens by time, row and column."""
+        rope_index = getattr(self._model.base_model, "get_rope_index", None)
+        if rope_index is None:
+            return torch.arange(len(row))
+        grids = [unit.grid for unit in units if isinstance(unit, View) and unit.grid is not None]
+        kinds = (row == self._placeholder).int()
+        positions, _ = rope_index(
+            row[None], mm_token_type_ids=kinds[None], image_grid_thw=torch.cat(grids) if grids else None
+        )
+        return torch.as_tensor(positions[:, 0])
+
+    def _stacked(self, pasts: Sequence[Past | None], cached: Sequence[int]) -> DynamicCache:
+        cache = DynamicCache(config=self._model.config)
+        sample = next((past for past, count in zip(pasts, cached, strict=True) if count), None)
+        for number, like in enumerate(sample.layers if sample else ()):
+            pair = [side.new_zeros(len(pasts), side.shape[0], max(cached), side.shape[2]) for side in like]
+            for row, (past, count) in enumerate(zip(pasts, cached, strict=True)):
+                if past and count:
+                    for stacked, side in zip(pair, past.layers[number], strict=True):
+                        stacked[row, :, -count:] = side[:, :count]
+            cache.update(pair[0], pair[1], number)
+        return cache
+
+
+def _shared_units(past: Past | None, units: list[Unit]) -> int:
+    """How much of a prompt is cached. Templates may rewrite earlier turns, and the last token must always be run."""
+    count = 0
+    for old, new in zip(past.units if past else (), units[:-1], strict=False):
+        if old != new:
+            break
+        count += 1
+    return count
+
+
+def feature_inputs(units: Sequence[Unit]) -> dict[str, Any]:
+    """The argument that hands a model the pictures among these units, in their order."""
+    views = [unit.features for unit in units if isinstance(unit, View)]
+    return {"mm_encoder_outputs": {"image": _joined(views)}} if views else {}
+
+
+def tokens_of(units: Sequence[Unit]) -> list[int]:
+    return [token for unit in units for token in (unit.tokens if isinstance(unit, View) else (unit,))]
+
+
+def _pad_left(values: torch.Tensor, width: int, filler: int) -> torch.Tensor:
+    return pad(values, (width - values.shape[-1], 0), value=filler)
+
+
+def _joined(outputs: Sequence[Any]) -> Any:
+    """Several pictures' features, as if they had been encoded together."""
+    fields: dict[str, Any] = {"pooler_output": [tensor for output in outputs for tensor in output.pooler_output]}
+    if "deepstack_features" in outputs[0]:
+        levels = zip(*(output.deepstack_features for output in outputs), strict=True)
+        fields["deepstack_features"] = [[tensor for part in level for tensor in part] for level in levels]
+    return type(outputs[0])(**fields)

@@ -1,5 +1,0 @@
-"""`sate-gym train`."""
-
-from train_grpo.command import train
-
-__all__ = ["train"]

@@ -1,0 +1,174 @@
+"""The folder that `sate-gym data draft` fills, and reading a person's review of it back from a spreadsheet."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sate_gym.core.errors import DataError, SateGymWarning, quoted
+from sate_gym.core.files import read_json
+from sate_gym.sate import fields
+from sate_gym.sate.actions import OPTION_LETTERS
+from sate_gym.sate.data.owned_folders import OwnedFolder, json_bytes
+from sate_gym.sate.data.sheets import read_sheet, sheet_bytes
+from sate_gym.sate.declarations import abstention_among, minimal_sets
+from sate_gym.sate.fields import Fields
+
+DRAFTS, SHEET, REPLIES = "drafts.json", "review.csv", "replies.jsonl"
+_QUESTION_FILES = ("spatial_active.json", "spatial_passive.json")
+_EDITABLE = ("keep", "task", "question", *OPTION_LETTERS, "answer", "evidence", "first_view")
+_YES, _NO = ("yes", "y", "1", "true", "x", "keep"), ("no", "n", "0", "false", "drop")
+
+
+class Draft(msgspec.Struct, frozen=True):
+    """A question's record, and why it was dropped, if it was."""
+
+    record: dict[str, Any]
+    dropped: str = ""
+
+
+class Review(NamedTuple):
+    """How many questions a review kept, how many of those it edited, and how many it dropped."""
+
+    kept: int
+    edited: int
+    dropped: int
+
+
+def draft_folder(path: Path) -> OwnedFolder:
+    return OwnedFolder(path, "sate-gym data draft", (DRAFTS, SHEET, *_QUESTION_FILES))
+
+
+def write_drafts(folder: OwnedFolder, drafts: Sequence[Draft], summary: Mapping[str, Any]) -> None:
+    """Write all the drafts and their sheet, and the question files of those that were not dropped."""
+    folder.check_free()
+    header = ("index", *_EDITABLE, "dropped_because", "scene", "pictures", "labelled")
+    contents = {DRAFTS: json_bytes(drafts), SHEET: sheet_bytes(header, map(_row, drafts))}
+    folder.write(contents | _question_files([draft.record for draft in drafts if not draft.dropped]), summary)
+
+
+def read_review(folder: Path, sheet: Path | None = None) -> Review:
+    """Write a draft folder's question files again, from its sheet as a person has edited it.
+
+    Args:
+        folder: What `sate-gym data draft` wrote.
+        sheet: The edited `review.csv`, if it was saved elsewhere. A row that was deleted is dropped.
+
+    Returns:
+        How many questions were kept, edited and dropped.
+
+    Raises:
+        DataError: If any kept row does not hold together. All such rows are listed, and nothing is written.
+    """
+    owned, sheet = draft_folder(folder), sheet or folder / SHEET
+    if not (summary := owned.summary()):
+        raise DataError(f"{folder}: holds no drafts. Give the --out of `sate-gym data draft`.")
+    try:
+        drafts = {draft.record["index"]: draft for draft in msgspec.convert(read_json(folder / DRAFTS), list[Draft])}
+    except (msgspec.ValidationError, KeyError) as error:
+        raise DataError(f"{folder / DRAFTS}: is damaged. Delete it, and run `sate-gym data draft` again.") from error
+    kept: dict[int, dict[str, Any]] = {}
+    problems, listed = [], set()
+    for line, row in read_sheet(sheet, ("index", *_EDITABLE)):
+        index = row.read("index", fields.whole)
+        if index is not None and (index not in drafts or index in listed):
+            row.faults.append(f"`index` {index} is no draft's, or is listed twice; restore it")
+        elif index is not None and row.read("keep", _flag, required=False):
+            kept[index] = _reviewed(drafts[index].record, row)
+        listed.add(index)
+        problems += [f"line {line}: {fault}" for fault in row.faults]
+    if problems or not kept:
+        raise DataError(f"{sheet}: must keep at least one row, and each kept row must be a whole question.", problems)
+    edited = [index for index, record in kept.items() if record != drafts[index].record]
+    if stale := [index for index in edited if _reworded(drafts[index].record, kept[index])]:
+        warnings.warn(
+            f"{sheet}: the wording or answer of index {quoted(stale)} has changed, but not the evidence. To measure "
+            f"it again, run `sate-gym data draft {folder}` with another --out.",
+            SateGymWarning,
+            stacklevel=2,
+        )
+    owned.check_free(_QUESTION_FILES)
+    records = [kept[index] | {"review": "edited" if index in edited else "kept"} for index in drafts if index in kept]
+    owned.write(_question_files(records), summary | {"reviewed": True}, replace=False)
+    return Review(len(kept), len(edited), len(drafts) - len(kept))
+
+
+def _question_files(records: Sequence[Mapping[str, Any]]) -> dict[str, bytes]:
+    """A Passive question shows the first view and the smallest set that suffices, or all views if none is known."""
+    passive = []
+    for record in records:
+        needed = record["evidence"][0] if record["evidence"] else range(1, record["num_views"] + 1)
+        rest = {name: value for name, value in record.items() if name != "active_init_view"}
+        passive.append(rest | {"type": "passive", "passive_views": sorted({record["active_init_view"], *needed})})
+    active = [{**record, "type": "active"} for record in records]
+    return dict(zip(_QUESTION_FILES, map(json_bytes, (active, passive)), strict=True)) if records else {}
+
+
+def _row(draft: Draft) -> list[Any]:
+    record = draft.record
+    return [
+        record["index"],
+        "no" if draft.dropped else "yes",
+        record["question_name"],
+        record["question"],
+        *(record["options"].get(letter, "") for letter in OPTION_LETTERS),
+        record["answer"],
+        " or ".join(" and ".join(map(str, views)) for views in record["evidence"]),
+        record["active_init_view"],
+        draft.dropped,
+        record["scene"],
+        record["image_paths"][0].rpartition("/")[0],
+        record["labelled"],
+    ]
+
+
+def _reviewed(record: Mapping[str, Any], row: Fields) -> dict[str, Any]:
+    def view(value: str) -> int:
+        if not 1 <= (number := fields.whole(value)) <= record["num_views"]:
+            raise ValueError(f"has view {number}, but views count from 1 to {record['num_views']}")
+        return number
+
+    def evidence(cell: str) -> list[list[int]]:
+        if re.search(r"\d\s*[,;]\s*\d", cell):
+            raise ValueError(
+                f"is {quoted(cell)}; write `2 or 3` if either view is enough, and `2 and 3` if both are needed"
+            )
+        sets = [[view(number) for number in re.split(r"and|\+", part)] for part in cell.lower().split("or")]
+        return [list(views) for views in minimal_sets(sets)]
+
+    def cell(name: str, before: str, required: bool = False) -> str:
+        """Text that differs only in the space around it has not been edited."""
+        text = row.read(name, fields.text, required=required) or ""
+        return before if text.split() == before.split() else text
+
+    cells = {letter: cell(letter.lower(), record["options"].get(letter, "")) for letter in OPTION_LETTERS}
+    options, answer = {letter: text for letter, text in cells.items() if text}, row.read("answer", fields.letter)
+    if len(options) < 2 or (answer and answer not in options):
+        row.faults.append("needs at least two options, and `answer` must be the letter of one")
+    edits = {
+        "question_name": row.read("task", fields.task),
+        "question": cell("question", record["question"], required=True),
+        "options": options,
+        "answer": answer,
+        "evidence": row.read("evidence", evidence, required=False) or [],
+        "active_init_view": row.read("first_view", view),
+    }
+    if options != record["options"]:
+        before = record["options"].get(record.get("abstention"))
+        same = [letter for letter, text in options.items() if text == before]
+        edits["abstention"] = same[0] if same else abstention_among(list(cells.values()))
+    return {**record, **edits}
+
+
+def _reworded(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    changed = any(before[name] != now[name] for name in ("question", "options", "answer"))
+    return changed and bool(now["evidence"]) and before["evidence"] == now["evidence"]
+
+
+def _flag(cell: str) -> bool:
+    if (word := re.sub(r"[.,]0+$", "", cell.lower())) not in _YES + _NO:
+        raise ValueError(f"must be yes or no, not {quoted(cell)}")
+    return word in _YES

@@ -1,0 +1,1 @@
+"""Read, check and convert SVAG's annotations and videos."""

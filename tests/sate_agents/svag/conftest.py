@@ -1,0 +1,14 @@
+import pytest
+from scripted_clip import write_clip
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "sate-gym" / "tracks"
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """The annotations of two queries about one clip, with its frames and tracks beside them."""
+    return write_clip(tmp_path_factory.mktemp("clip"))

@@ -1,0 +1,148 @@
+import json
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from sate_gym import DataError, SateGymError, SateGymWarning
+from sate_gym.sate.data.camera_order import clockwise, read_positions
+from sate_gym.sate.data.rig import from_rig
+
+POSITIONS = {"north": (0, 4, 2), "west": (-4, 0, 2), "east": (4.5, 0, 2.1), "south": (0, -4, 2)}
+
+
+@pytest.fixture
+def rig(tmp_path):
+    for shade, name in enumerate(POSITIONS):
+        (tmp_path / "rig" / name).mkdir(parents=True)
+        for frame in range(11):
+            Image.new("RGB", (32, 18), (shade, frame, 0)).save(tmp_path / "rig" / name / f"{frame}.PNG")
+    return tmp_path / "rig"
+
+
+def test_the_real_rig_is_ordered_and_extracted_exactly(shared, cli, tmp_path):
+    av = pytest.importorskip("av")
+    status, output, _ = cli("data", "from-rig", shared / "data/rig", "--out", tmp_path, "--frames", "99,0,37")
+    order = ["cam01", "cam04", "cam03", "cam02"]
+    assert status == 0 and ", ".join(order) in output
+    for view, camera in enumerate(order, 1):
+        with av.open(shared / f"data/rig/{camera}.mp4") as video:
+            decoded = {n: f.to_ndarray(format="rgb24") for n, f in enumerate(video.decode(video=0)) if n in (0, 37, 99)}
+        for number, expected in decoded.items():
+            assert np.array_equal(
+                Image.open(tmp_path / f"benchmark/images/Rig/rig/{number:06d}/view_{view}.png"), expected
+            )
+
+
+def test_the_questions_must_be_filled_in_and_then_play(rig, tmp_path):
+    rings = from_rig(rig, tmp_path / "out", [10], order=["North", "east", "south", "west"])
+    with pytest.raises(DataError, match="`question` must be text"):
+        gym.make("SATE-Active-v0", data=tmp_path / "out")
+    (blank,) = json.loads(rings.question_files[0].read_text())
+    filled = blank | {"question": "Anyone?", "options": blank["options"] | {"A": "Yes", "B": "No"}, "answer": "B"}
+    rings.question_files[0].write_text(json.dumps([filled]))
+    env = gym.make("SATE-Active-v0", data=tmp_path / "out", image_size=(32, 18))
+    env.reset()
+    assert env.step(0)[0]["image"][0, 0].tolist() == [2, 10, 0]
+    with pytest.raises(SateGymError, match="may hold your questions"):
+        from_rig(rig, tmp_path / "out", order=list(POSITIONS))
+
+
+@given(st.lists(st.floats(0.5, 1), min_size=4, max_size=9), st.sampled_from(["x", "y", "z", "-y"]), st.randoms())
+def test_any_ring_is_put_in_clockwise_order(gaps, up, random):
+    angles, axis = -math.tau * np.cumsum(gaps) / sum(gaps), "xyz".index(up[-1])
+    sign = -1 if up[0] == "-" else 1
+    ring = {
+        str(n): np.roll([sign * 2, 7 + 4 * math.cos(a), sign * 4 * math.sin(a)], axis) for n, a in enumerate(angles)
+    }
+    names = ["0", *random.sample(list(ring)[1:], len(ring) - 1)]
+    assert clockwise({name: ring[name] for name in names}, up) == list(ring)
+
+
+def test_the_wrong_vertical_axis_is_noticed():
+    with pytest.raises(SateGymError, match="--up"):
+        clockwise(POSITIONS, "y")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(POSITIONS),
+        json.dumps([{"Name": name, "X": str(x), "Y": y, "Z": z} for name, (x, y, z) in POSITIONS.items()]),
+        "Lab\r\nX;Y;Z;Camera\r\n"
+        + "".join(f"{x};{y};{z};{n}\r\n".replace(".", ",") for n, (x, y, z) in POSITIONS.items()),
+    ],
+)
+def test_positions_in_any_form(rig, tmp_path, text):
+    (tmp_path / "positions").write_bytes(text.encode("utf-8-sig"))
+    assert read_positions(tmp_path / "positions") == POSITIONS
+    assert from_rig(rig, tmp_path / "out", positions=tmp_path / "positions").order == ["east", "south", "west", "north"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({}, "cannot be guessed"),
+        ({"order": ["north", "up"]}, "once each"),
+        ({"order": ["north", "north", "east"]}, "once each"),
+        ({"order": list(POSITIONS), "frames": [11]}, "past the end"),
+    ],
+)
+def test_bad_requests_write_nothing(rig, tmp_path, arguments, complaint):
+    with pytest.raises(SateGymError, match=complaint):
+        from_rig(rig, tmp_path / "out", **arguments)
+    assert not (tmp_path / "out").exists()
+
+
+def write_clock(path, fps, seconds=2):
+    """A video whose grey level is 100 times the time."""
+    av = pytest.importorskip("av")
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", fps, width=32, height=18, options={"crf": "1"})
+        for number in range(seconds * fps):
+            picture = np.full((18, 32, 3), round(100 * number / fps), np.uint8)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        video.mux(stream.encode())
+
+
+def levels(out):
+    return [np.asarray(Image.open(path))[..., 1].mean() for path in sorted(out.rglob("view_*.png"))]
+
+
+@pytest.mark.parametrize("order", [["slow", "fast"], ["fast", "slow"]])
+def test_cameras_with_different_rates_show_one_instant(tmp_path, order):
+    write_clock(tmp_path / "slow.mp4", 25)
+    write_clock(tmp_path / "fast.mp4", 60)
+    with pytest.warns(SateGymWarning, match="numbered as in slow"):
+        from_rig(tmp_path, tmp_path / "out", [40], order=order)
+    assert levels(tmp_path / "out") == pytest.approx([160, 160], abs=2)
+    with pytest.raises(DataError, match="past the end"):
+        from_rig(tmp_path, tmp_path / "late", [50], order=order)
+
+
+def test_folders_of_pictures_can_be_given_rates(cli, rig, tmp_path):
+    command = ("data", "from-rig", rig, "--out", tmp_path / "out", "--frames", 4, "--order", "north,east")
+    assert "frame rate of east is not known" in cli(*command, "--fps", "north=50")[2]
+    assert cli(*command, "--fps", "north=50,east=25")[0] == 0 and levels(tmp_path / "out") == [8, 4]
+
+
+def test_a_picture_that_cannot_be_read_is_not_passed_over(rig, tmp_path):
+    (rig / "west/3.PNG").rename(rig / "west/3.HEIC")
+    with pytest.raises(DataError, match=r"3.HEIC: is in the HEIC format.*Convert it"):
+        from_rig(rig, tmp_path / "out", order=list(POSITIONS))
+    for name in ("a.png", "b.png", "c.png", "d.heic"):
+        (tmp_path / "stills").mkdir(exist_ok=True)
+        (tmp_path / "stills" / name).write_bytes((rig / "north/0.PNG").read_bytes())
+    with pytest.raises(DataError, match=r"d\.heic"):
+        from_rig(tmp_path / "stills", tmp_path / "out")
+    assert from_rig(tmp_path / "stills", tmp_path / "out", order=["a", "c"]).order == ["a", "c"]
+
+
+def test_a_black_camera_draws_a_warning(rig, tmp_path):
+    Image.new("RGB", (32, 18), "white").save(rig / "north/0.PNG")
+    with pytest.warns(SateGymWarning, match="east gave a black picture"):
+        from_rig(rig, tmp_path / "out", order=["north", "east"])

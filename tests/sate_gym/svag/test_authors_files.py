@@ -1,0 +1,242 @@
+"""Annotation rows, QVHighlights-style lines and their conversion."""
+
+import csv
+import io
+import json
+import warnings
+
+import pytest
+from svag_files import ROWS, row, write_frames, write_json
+
+from sate_gym.core.errors import DataError, SateGymWarning, SettingError
+from sate_gym.svag import query_statistics, read_annotations, read_queries
+from sate_gym.svag.data.convert import convert, split_by_video
+from sate_gym.svag.opening import open_source
+from sate_gym.svag.recognising import file_kind
+from sate_gym.svag.verbs import verbs_of
+
+pytestmark = pytest.mark.filterwarnings("error::sate_gym.core.errors.SateGymWarning")
+
+
+def as_csv(rows, delimiter=",", header=None):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([header or rows[0], *(one.values() for one in rows)])
+    return text.getvalue()
+
+
+def lengths(folder, **videos):
+    return [write_json(folder / "info.json", [{"file_name": name, "length": n} for name, n in videos.items()])]
+
+
+def windows(query):
+    return {track.track_id: track.frame_windows[:, :2].tolist() for track in query.tracks}
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return write_json(tmp_path / "rows.json", ROWS)
+
+
+@pytest.fixture
+def info(tmp_path):
+    return lengths(tmp_path, **{"MOT17-02": 10, "MOT17-04": 12})
+
+
+def test_rows_become_queries(rows, info):
+    first, second, third = read_annotations(rows, info)
+    assert (first.label, first.text, first.video_length) == ("MOT17 query 1", "A man waves, twice", 10)
+    assert list(windows(first).items()) == [(7, [[2, 3], [6, 8]]), (3, [[1, 4]])]
+    assert windows(second) == {3: [[5, 5]], 9: [[5, 5]]}
+    assert (third.index, third.video_id, third.video_length, third.referents) == (2, 2, 12, 1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        as_csv(ROWS).encode("utf-8-sig"),
+        as_csv(ROWS, "\t").encode("utf-16"),
+        ("sep=;\nAnnotations of May\n\n" + as_csv(ROWS, ";") + ";;;;;\n").encode(),
+        as_csv(ROWS, header=["video", "Query ID", "Language Query", "Track ID", "Start Frame", "End Frame"]).encode(),
+        (as_csv(ROWS[:2]) + as_csv(ROWS[2:])).encode(),
+        "\n".join(map(json.dumps, ROWS)).encode(),
+        json.dumps([{**one, "QID": float(one["QID"]), "Start": int(one["Start"])} for one in ROWS]).encode(),
+        json.dumps([{**one, "IDs": one["IDs"].split(",")} for one in ROWS]).encode(),
+    ],
+    ids=["bom", "utf-16 tabs", "title", "older header", "joined", "lines", "numbers", "lists"],
+)
+def test_rows_as_people_save_them(rows, content):
+    rows.with_name("other").write_bytes(content)
+    assert read_annotations(rows.with_name("other")) == read_annotations(rows)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"Start": ""}, '"Start" is empty'),
+        ({"End": "1.053"}, "digits only"),
+        ({"IDs": "3 & 4"}, '"IDs" is'),
+        ({"Video": ""}, '"Video" is empty'),
+        ({"Language Query": "Other words"}, "QID 1 has another video or text in row 1"),
+        ({"End": "9" * 12}, "A video may have"),
+    ],
+)
+def test_faulty_rows_are_named(tmp_path, changes, message):
+    with pytest.raises(DataError, match=f"row 2: .*{message}"):
+        read_annotations(write_json(tmp_path / "r.json", [ROWS[0], {**ROWS[0], **changes}]))
+
+
+def test_an_unquoted_comma_is_refused(tmp_path):
+    (tmp_path / "r.csv").write_text(as_csv(ROWS).replace('"', ""))
+    with pytest.raises(DataError, match="line 2: has more cells"):
+        read_annotations(tmp_path / "r.csv")
+
+
+def test_queries_without_ids_are_numbered_as_the_authors_did(tmp_path):
+    for video, ids in (("MOT17-02", [1, 2, 3]), ("MOT20-03", [810, 811, 812])):
+        with pytest.warns(SateGymWarning, match="numbered in order"):
+            queries = read_annotations(
+                write_json(tmp_path / "r.json", [{**r, "QID": "", "Video": video} for r in ROWS])
+            )
+        assert [query.query_id for query in queries] == ids
+
+
+def test_a_reversed_window_is_kept_with_a_warning(tmp_path):
+    path = write_json(tmp_path / "r.json", [row(1, "clip", "A dog sits", "3", 8, 2)])
+    with pytest.warns(SateGymWarning, match=r"end before they start.*query 1, track 3"):
+        convert([path], tmp_path / "out.json", video_info=lengths(tmp_path, clip=9))
+    with pytest.warns(SateGymWarning, match="end before they start"):
+        (query,) = read_queries(tmp_path / "out.json")
+    assert windows(query) == {3: [[8, 2]]} and not query.has_windows
+
+
+@pytest.mark.parametrize(
+    ("video", "written", "frames", "stored"),
+    [
+        ("cfff47c3", (177, 215), [7, 45], [177, 215]),
+        ("af48b2f9", (8, 20), [6, 15], [8, 20]),
+        ("86a88668", (72, 100), [71, 83], [71, 83]),
+        ("2fb5a55b", (13, 15), [13, 14], [13, 14]),
+    ],
+)
+def test_windows_that_go_by_picture_names_are_corrected_once(tmp_path, video, written, frames, stored):
+    path, out = write_json(tmp_path / "r.json", [row(1, video, "A dog sits", "1", *written)]), tmp_path / "out.json"
+    convert([path], out, video_info=lengths(tmp_path, **{video: 99}))
+    assert windows(read_annotations(path)[0]) == windows(read_queries(out)[0]) == {1: [frames]}
+    assert json.loads(out.read_text())["datasets"][0]["queries"][0]["tracks"][0]["temporal"] == [stored]
+
+
+def test_lines_take_their_length_from_elsewhere(tmp_path):
+    line = {"qid": 4, "query": "A dog sits", "duration": 12, "vid": "my_clip_0.0_12.0", "relevant_windows": [[1, 4]]}
+    path = write_json(tmp_path / "l.jsonl", line)
+    (query,) = read_annotations(path, lengths(tmp_path, my_clip=11))
+    assert (query.video_name, query.video_length, query.referents) == ("my_clip", 11, None)
+    assert list(windows(query).values()) == [[[2, 4]]]
+    with pytest.raises(DataError, match="300 frames, but a duration of 12"):
+        read_annotations(path, lengths(tmp_path, my_clip=300))
+    with pytest.raises(DataError, match=r"how many frames there are in my_clip.*--video-info"):
+        convert([path], tmp_path / "out.json")
+
+
+def test_boxes_are_those_of_the_ids_inside_the_windows(rows, info, tmp_path):
+    (folder := tmp_path / "train/MOT17-02-FRCNN/gt").mkdir(parents=True)
+    ignored_by_motchallenge = "0,7,1"
+    (folder / "gt.txt").write_text(
+        "".join(f"{f},{i},{f},{i},5,5,{ignored_by_motchallenge}\n" for i in (3, 7) for f in range(1, 8))
+    )
+    for boxes in (f"{tmp_path}/train/{{video}}/gt/gt.txt", str(tmp_path / "train"), str(folder / "gt.txt")):
+        with pytest.warns(SateGymWarning) as caught:
+            convert([rows], tmp_path / "out.json", video_info=info, boxes=[boxes])
+        assert "query 2, track 9" in str(caught[0].message) and "MOT17-04" in str(caught[1].message)
+        first, second, third = read_queries(tmp_path / "out.json")
+        assert [track.frames.tolist() for track in first.tracks] == [[2, 3, 6, 7], [1, 2, 3, 4]]
+        assert second.tracks[0].boxes.tolist() == [[5, 3, 5, 5]] and not third.has_boxes
+    with warnings.catch_warnings(action="ignore"):
+        convert([rows], tmp_path / "out.json", video_info=info, boxes=[boxes], skip_missing=True)
+    assert len(read_queries(tmp_path / "out.json")) == 2
+
+
+def test_ovis_objects_are_numbered_within_their_video(tmp_path):
+    videos = [{"id": n, "file_names": [f"{name}/img_1.jpg"]} for n, name in ((1, "0000aaaa"), (2, "0000bbbb"))]
+    objects = [
+        {"id": 50 - n, "video_id": video, "bboxes": [None, [n, 0, 4, 4], [n, 1, 4, 4]], "segmentations": [None]}
+        for n, video in enumerate([2, 1, 2, 2])
+    ]
+    ovis = write_json(tmp_path / "annotations_train.json", {"videos": videos, "annotations": objects})
+    path = write_json(tmp_path / "r.json", [row(1, "0000bbbb", "A dog sits", "2", 1, 2)])
+    convert([path], tmp_path / "out.json", video_info=lengths(tmp_path, **{"0000bbbb": 3}), boxes=[str(ovis)])
+    (track,) = read_queries(tmp_path / "out.json")[0].tracks
+    assert (track.frames.tolist(), track.boxes.tolist()) == ([2], [[2, 0, 4, 4]])
+    for file in (ovis, path, tmp_path / "info.json"):
+        file.write_text(file.read_text().replace("0000bbbb", "fb4a7958"))
+    with pytest.raises(DataError, match="cannot give boxes for validation videos"):
+        convert([path], tmp_path / "out.json", video_info=[tmp_path / "info.json"], boxes=[str(ovis)])
+
+
+def test_training_data_is_split_by_video(rows, info, tmp_path):
+    for name, length in (("MOT17-02", 10), ("MOT17-04", 12)):
+        write_frames(tmp_path / name, [f"{i}.jpg" for i in range(length)], (16, 8))
+    train, val = convert([rows], tmp_path / "mine.json", videos=tmp_path, hold_out=0.1)
+    sources = [open_source(path) for path in (train, val)]
+    assert [source.splits for source in sources] == [{"train"}, {"val"}]
+    assert sources[0].other_split("val") == str(val)
+    assert sorted([{q.video_name for q in s.listed} for s in sources], key=min) == [{"MOT17-02"}, {"MOT17-04"}]
+    assert "--boxes" in sources[0].training_fault
+    many = read_annotations(write_json(rows, [row(i, f"v{i % 20}", f"Trick {i}", "1", 1, 2) for i in range(60)]))
+    held = [{query.video_name for query in split_by_video(part, 0.2)[1]} for part in (many, many[::-1])]
+    assert held[0] == held[1] and len(held[0]) == 4
+
+
+def test_validation_queries_are_known_under_any_name(tmp_path):
+    path = write_json(tmp_path / "train.json", [row(1, "MOT17-07", "A man sits", "1", 1, 2)])
+    write_frames(tmp_path / "MOT17-07-DPM", ["1.jpg", "2.jpg"], (16, 8))
+    convert([path], tmp_path / "mine.json", videos=tmp_path)
+    assert open_source(path).splits == open_source(tmp_path / "mine.json").splits == {"val"}
+    with pytest.raises(SettingError, match="validation videos"):
+        convert([path], tmp_path / "mine.json", videos=tmp_path, hold_out=0.5)
+
+
+def test_conversion_replaces_only_its_own_output(rows, info, annotations, tmp_path):
+    (tmp_path / "truth.json").write_bytes(annotations.read_bytes())
+    for out in (tmp_path / "truth.json", info[0], rows):
+        before = out.read_bytes()
+        with pytest.raises(SettingError):
+            convert([rows], out, video_info=info)
+        assert out.read_bytes() == before
+
+
+def test_commands_recognise_the_authors_files(cli, rows, info, tmp_path):
+    assert [file_kind(path) for path in (rows, info[0], tmp_path)] == ["rows", "video info", None]
+    status, out, _ = cli("data", "check", rows)
+    assert status == 0 and "3 queries" in out and f"sate-gym data svag {rows}" in out
+    status, _, error = cli("eval", "--policy", "random", "--data", rows, "--out", tmp_path / "run")
+    assert status and "--env SVAG-Grounding-v0" in error and len(error.splitlines()) < 3
+    status, out, _ = cli("data", "svag-stats", rows, "--video-info", info[0])
+    assert status == 0 and ["frames", "22", "22"] in [line.split() for line in out.splitlines()]
+
+
+def test_statistics(rows):
+    counts = query_statistics(read_annotations(rows))["datasets"]["MOT17"]
+    assert [counts[name] for name in ("videos", "frames", "queries", "records", "distinct_objects")] == [
+        2,
+        None,
+        3,
+        6,
+        4,
+    ]
+    assert (counts["queries_by_referents"], counts["queries_by_verb"]) == ({"1": 1, "2": 2}, {"wave": 2, "sit": 1})
+    assert counts["median_window_frames"] == 2.5
+
+
+@pytest.mark.parametrize(
+    ("text", "verbs"),
+    [
+        ("A goat steps over the rocks and drinks", ("step", "drink")),
+        ("Two bears play near the walls of a building", ("play",)),
+        ("A woman walking on the zebra crossing is holding bags", ("hold",)),
+        ("The cat doesn't move to the left", ("move",)),
+        ("A parked car is covered by a bus", ("cover",)),
+        ("Red, 42 and 犬", ()),
+    ],
+)
+def test_verbs(text, verbs):
+    assert verbs_of(text) == verbs

@@ -1,0 +1,1 @@
+"""The training pass: how likely the model finds the replies of whole episodes."""
