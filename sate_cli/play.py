@@ -41,7 +41,7 @@ def play(
 ) -> None:
     """Play SATE yourself in a browser, for a human baseline. Run the same command again to resume."""
     from sate_agents.play import open_in_browser, play
-    from sate_gym.runs.run import read_manifest
+    from sate_gym.runs.stored import read_manifest
     from sate_gym.runs.tables import print_results
 
     def announce(address: str) -> None:

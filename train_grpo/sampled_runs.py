@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from sate_gym.core.files import write_bytes, write_json
 from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import EpisodeRecord, Manifest
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run
+from sate_gym.runs.run import EPISODES, METRICS, Run
+from sate_gym.runs.stored import MANIFEST
 from train_grpo.training_sets import RewardedEpisode, TrainingSet
 
 

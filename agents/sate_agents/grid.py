@@ -20,7 +20,8 @@ from sate_gym.core.fingerprints import described, fingerprint
 from sate_gym.core.settings import flat_name
 from sate_gym.env_parts import arguments
 from sate_gym.runs.records import Usage
-from sate_gym.runs.run import MANIFEST, Run
+from sate_gym.runs.run import Run
+from sate_gym.runs.stored import MANIFEST
 
 MAX_RUNS = 10_000
 _LEAST_BUDGET = 1e-12

@@ -27,7 +27,8 @@ from sate_gym.env_parts import arguments
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Manifest, Usage
 from sate_gym.runs.replaced_pictures import continues
-from sate_gym.runs.run import EPISODES, PENDING, log_files, read_manifest
+from sate_gym.runs.run import EPISODES, PENDING, log_files
+from sate_gym.runs.stored import read_manifest
 
 RUNS = Path("runs")
 _PACKAGES = ("sate-gym", "gymnasium", "numpy", "pillow", "av", "openai", "torch", "transformers", "peft")

@@ -9,6 +9,7 @@ from sate_gym.runs.conditions import flattened, value_text
 from sate_gym.runs.leaderboard.reading import named_paths
 from sate_gym.runs.leaderboard.scoreboard import scoreboard_of
 from sate_gym.runs.run import Run
+from sate_gym.runs.stored import FORMAT_KEYS
 from sate_gym.sate.exploration import walks
 from sate_gym.sate.records import ENV_IDS
 
@@ -79,7 +80,7 @@ def _identity(run: Run, name: str) -> Row:
 
 def _figures(run: Run) -> Iterator[Row]:
     metrics = scoreboard_of(run.manifest.env).score(run)
-    apart = ("intervals", "per_task", "format", "model", "env", "data", "parser", "rules_version")
+    apart = ("intervals", "per_task", "model", "env", "data", "parser", *FORMAT_KEYS)
     yield _plain({name: value for name, value in metrics.items() if name not in apart})
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from sate_gym.runs.records import RULES_VERSION, Manifest
+from sate_gym.runs.records import Manifest
 from sate_gym.runs.registration import benchmark_type
+from sate_gym.runs.stored import rule_name
 
 NO_RULE = "none (no replies to read)"
 GENERATED = "Generated scenes: these are not benchmark results."
@@ -15,10 +16,8 @@ GENERATED = "Generated scenes: these are not benchmark results."
 
 def reply_rule(manifest: Manifest) -> str | None:
     """The rule, with any second reader, since that changes trajectories too. None for a policy without replies."""
-    rule, reader = (manifest.policy_settings.get(name) for name in ("parser", "reader"))
-    if rule == "careful" and manifest.rules_version < RULES_VERSION:  # a benchmark's own rules never change
-        rule = f"{rule} (version {manifest.rules_version})"
-    return None if rule is None else f"{rule}, then {reader}" if reader else str(rule)
+    rule, reader = rule_name(manifest), manifest.policy_settings.get("reader")
+    return None if rule is None else f"{rule}, then {reader}" if reader else rule
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ import msgspec
 
 from sate_gym.core.provenance import DataSummary
 
-FORMAT = 1
+FORMAT = 2
 RULES_VERSION = 2
 """Goes up when a release changes a default or a rule that decides results. A run is resumed under its own version."""
 
@@ -71,6 +71,12 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True):
     details: dict[str, Any] = {}
     """Anything else worth keeping, as JSON values: letter probabilities, earlier attempts."""
 
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        """The probability that the model gave to each legal letter, or None if it gave none."""
+        given = self.details.get("probabilities")
+        return dict(given) if isinstance(given, dict) else None
+
 
 class EpisodeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One line of `episodes.jsonl`: a finished episode."""
@@ -117,14 +123,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Wall-clock time spent playing, over all the times the run was started."""
     created: str = ""
     versions: dict[str, str] = {}
-    rules_version: int = 1
+    rules_version: int = 2
+    earlier_rules: bool = False
+    """Whether it was made under other rules than the current ones. Such a run can be read, but not resumed."""
     policy_fingerprint: str = ""
     """Of a policy that was given as a Python object. It tells apart those that share a name."""
 
     def identity(self) -> dict[str, Any]:
         """Everything that decides what an episode comes to. Runs that differ here must not be mixed."""
         own = {"env": self.env, "policy": self.policy, "access": self.access, "seed": self.seed}
-        own |= {"rules_version": self.rules_version} if self.rules_version > 1 else {}
+        own |= {"earlier_rules": True} if self.earlier_rules else {}
         settings = {**self.policy_settings, **self.env_settings, **own, "data": self.data.fingerprint}
         return dict(msgspec.json.decode(msgspec.json.encode(settings, order="sorted")))
 

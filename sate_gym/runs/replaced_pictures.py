@@ -17,7 +17,8 @@ from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.core.files import read_json, write_bytes
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Manifest
-from sate_gym.runs.run import EPISODES, PENDING, Run, read_manifest
+from sate_gym.runs.run import EPISODES, PENDING, Run
+from sate_gym.runs.stored import read_manifest
 
 PICTURES, PICTURES_FORMAT = ".pictures.json", 1
 
@@ -90,9 +91,14 @@ def only_unseen_pictures_changed(run: Run, episodes: EpisodeSet) -> bool:
 
 
 def continues(folder: Path, wanted: Manifest, episodes: EpisodeSet) -> bool:
-    """Whether `folder` holds the run that is wanted, on the same file, from before some unseen pictures changed."""
+    """Whether `folder` holds the run that is wanted, though perhaps from before some unseen pictures changed."""
     with suppress(SateGymError):
         kept = read_manifest(folder)
+        if kept.identity() == wanted.identity():
+            return True
+        if kept.earlier_rules:  # which recorded fewer settings. The run's writer says why it cannot be resumed.
+            known = wanted.identity() | {"earlier_rules": True}
+            return all(known.get(name) == value for name, value in kept.identity().items()) and not Run(folder).complete
         if kept.data.name == wanted.data.name and kept.identity() | {"data": 0} == wanted.identity() | {"data": 0}:
             return only_unseen_pictures_changed(Run(folder), episodes)
     return False

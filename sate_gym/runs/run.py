@@ -9,33 +9,14 @@ from typing import Any
 
 import msgspec
 
-from sate_gym.core.errors import DataError, quoted
-from sate_gym.core.files import read_json
+from sate_gym.core.errors import DataError
 from sate_gym.runs.log import read_at, read_log
-from sate_gym.runs.records import FORMAT, Decision, EpisodeRecord, Manifest, PendingTurn, Usage
-from sate_gym.runs.redaction import without_request_keys
+from sate_gym.runs.records import Decision, EpisodeRecord, Manifest, PendingTurn, Usage
 from sate_gym.runs.reply_tally import ReplyTally
+from sate_gym.runs.stored import format_marks, read_manifest
 
-MANIFEST, EPISODES, PENDING, METRICS = "run.json", "episodes.jsonl", "pending.jsonl", "metrics.json"
+EPISODES, PENDING, METRICS = "episodes.jsonl", "pending.jsonl", "metrics.json"
 FAILURES = "failures.jsonl"
-
-
-def read_manifest(folder: Path) -> Manifest:
-    """The `run.json` of a run folder. Raises `DataError` if there is none that this version can read."""
-    path = folder / MANIFEST
-    if not path.is_file():
-        raise DataError(f"{folder}: is not a run folder, as it has no {MANIFEST}. Give the --out of `sate-gym eval`.")
-    content = read_json(path, 16 * 2**20)
-    version = content.get("format") if isinstance(content, dict) else None
-    if str(version) != str(FORMAT):
-        raise DataError(
-            f"{path}: has format {quoted(version)}, and this sate-gym reads format {FORMAT}. "
-            "Upgrade sate-gym, or check that it wrote this folder."
-        )
-    try:
-        return without_request_keys(msgspec.convert(content, Manifest, strict=False))
-    except msgspec.ValidationError as error:
-        raise DataError(f"{path}: is damaged ({error}). Restore it, or start a new run folder.") from error
 
 
 def log_files(folder: Path, name: str) -> list[Path]:
@@ -117,7 +98,7 @@ class Run:
 
         Returns:
             JSON values: what was run, whether the result is `complete` or `partial` and why, how many `replies` failed,
-            the `usage` and the `cost`. `rules_version`, `warnings` and `shaped` are there only where they apply.
+            the `usage` and the `cost`. `warnings` and `shaped` are there only where they apply.
         """
         manifest, data = self.manifest, self.manifest.data
         reasons = []
@@ -138,7 +119,7 @@ class Run:
             mean = fmean(self._shaped_rewards) if self._shaped_rewards else None
             shaped = {"shaped": {"wrappers": wrappers, "avg_reward": mean}}
         return {
-            "format": FORMAT,
+            **format_marks(manifest),
             "env": manifest.env,
             "data": data.name,
             "generated": data.generated,
@@ -151,7 +132,6 @@ class Run:
             "usage": msgspec.structs.asdict(self.usage),
             "reader_usage": msgspec.structs.asdict(self.reader_usage),
             "cost": self.cost,
-            **({"rules_version": manifest.rules_version} if manifest.rules_version > 1 else {}),
             **({"warnings": warnings} if (warnings := self.warnings()) else {}),
             **shaped,
         }

@@ -17,10 +17,10 @@ from sate_gym.core.scratch import remove_leftovers
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn
-from sate_gym.runs.redaction import without_request_keys
 from sate_gym.runs.registration import benchmark_type
 from sate_gym.runs.replaced_pictures import only_unseen_pictures_changed, record_pictures
-from sate_gym.runs.run import EPISODES, FAILURES, MANIFEST, METRICS, PENDING, Run, log_files
+from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, log_files
+from sate_gym.runs.stored import MANIFEST, check_current_rules, without_request_keys, write_manifest
 
 RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"
@@ -104,7 +104,7 @@ class RunWriter:
             if played:
                 seconds = self.before.manifest.seconds + time.monotonic() - self._started
                 run.manifest = msgspec.structs.replace(run.manifest, seconds=max(seconds, run.manifest.seconds))
-                write_json(self.folder / MANIFEST, msgspec.to_builtins(run.manifest))
+                write_manifest(self.folder, run.manifest)
             if self.was_last and not run.pending:
                 for path in log_files(self.folder, PENDING):
                     path.unlink()
@@ -158,7 +158,7 @@ class RunWriter:
                     reader_prices=manifest.reader_prices or kept.reader_prices,
                 )
         self._episodes.prepare(self.folder)
-        write_json(self.folder / MANIFEST, msgspec.to_builtins(manifest))
+        write_manifest(self.folder, manifest)
         record_pictures(self.folder, self._episodes)
         # After a kill, figures from before this start would pass for the run's result.
         for name in (METRICS, *self._benchmark.exports):
@@ -214,6 +214,10 @@ def _check_is_ours(folder: Path, exports: Sequence[str]) -> None:
     found = [name for name in (EPISODES, PENDING, FAILURES, METRICS, *exports) if (folder / name).exists()]
     if found and not (folder / MANIFEST).exists():
         raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")
+    if (folder / MANIFEST).exists() and any(
+        log.stat().st_size for n in (EPISODES, PENDING) for log in log_files(folder, n)
+    ):
+        check_current_rules(folder)
 
 
 def _check_resumable(run: Run, wanted: Manifest, plan: Sequence[int], episodes: EpisodeSet) -> None:

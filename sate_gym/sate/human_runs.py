@@ -14,7 +14,8 @@ from sate_gym.core.files import write_bytes, write_json
 from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.registration import benchmark_type
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run, read_manifest
+from sate_gym.runs.run import EPISODES, METRICS, Run
+from sate_gym.runs.stored import MANIFEST, read_manifest
 
 POLICY = "human"
 _PERSONAL = ("player", "players", "part", "parts", "feedback", "rules_version")

@@ -11,7 +11,8 @@ from sate_gym.core.files import read_json
 from sate_gym.metrics.sate import active_figures, passive_figures
 from sate_gym.runs.records import FORMAT
 from sate_gym.runs.registration import benchmark_type
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run, log_files
+from sate_gym.runs.run import EPISODES, METRICS, Run, log_files
+from sate_gym.runs.stored import MANIFEST
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.predictions import PREDICTIONS, Predictions, read_predictions
 from sate_gym.sate.question_files import read_questions

@@ -8,7 +8,8 @@ from sate_gym.core.errors import DataError
 from sate_gym.runs.leaderboard.entries import Entry
 from sate_gym.runs.leaderboard.scoreboard import scoreboard_of
 from sate_gym.runs.registration import BENCHMARKS, benchmark_type
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run
+from sate_gym.runs.run import EPISODES, METRICS, Run
+from sate_gym.runs.stored import MANIFEST
 
 _WHAT = "run folders, folders of them, bundles, or a benchmark's own result folders"
 

@@ -13,7 +13,8 @@ import msgspec
 import sate_gym
 from sate_gym.core.errors import DataError, quoted
 from sate_gym.core.files import replacing
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS
+from sate_gym.runs.run import EPISODES, METRICS
+from sate_gym.runs.stored import MANIFEST
 from sate_gym.sate.predictions import PREDICTIONS
 
 FORMAT = 2

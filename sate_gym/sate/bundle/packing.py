@@ -13,7 +13,8 @@ from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import Decision
 from sate_gym.runs.redaction import shareable
 from sate_gym.runs.registration import benchmark_type
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run, read_manifest
+from sate_gym.runs.run import EPISODES, METRICS, Run
+from sate_gym.runs.stored import read_manifest, write_manifest
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.bundle import archive
 from sate_gym.sate.bundle.replay import replay_faults
@@ -77,7 +78,7 @@ def _checked(folder: Path) -> Run:
 
 
 def _copy(run: Run, folder: Path) -> str:
-    write_json(folder / MANIFEST, msgspec.to_builtins(shareable(run.manifest)))
+    write_manifest(folder, shareable(run.manifest))
     with (folder / EPISODES).open("wb") as file:
         for episode in run.episodes():
             file.write(encode_line(msgspec.structs.replace(episode, turns=[*map(_trimmed, episode.turns)])))

@@ -11,6 +11,7 @@ from sate_gym.core.images import Pixels, Size
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord, Manifest
 from sate_gym.runs.run import Run
+from sate_gym.runs.stored import read_by_earlier_rule
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.declarations import MAX_VIEWS
@@ -77,7 +78,8 @@ def replay_faults(run: Run, truth: EpisodeSet | None = None) -> list[str]:
             found.append("it and run.json disagree on whether the scene is generated")
         if (episode.shaped_reward is not None) != wrapped:
             found.append("it and run.json disagree on whether the environment was wrapped")
-        if rule and not wrapped:  # a wrapper may have changed the actions, and the options that a reply chose among
+        # A wrapper may have changed the actions, and the options that a reply chose among.
+        if rule and not wrapped and not read_by_earlier_rule(manifest):
             found += _reply_faults(manifest, episode, facts, actions)
         faults += [f"index {episode.index}: {fault}" for fault in found]
     return faults
@@ -137,7 +139,7 @@ def _read(manifest: Manifest, turn: Decision, facts: sate.LoggedQuestion, withdr
     if turn.reply is None or turn.status == "refused":
         return Action.FORFEIT
     moves = manifest.env == ENV_IDS["active"] and not manifest.policy_settings.get("all_views")
-    read = partial(read_reply, moves=moves, rules_version=manifest.rules_version)
+    read = partial(read_reply, moves=moves)
     choices = {letter: text for letter, text in zip(OPTION_LETTERS, facts.options, strict=True) if text}
     rule = manifest.policy_settings["parser"]
     letter = read(turn.reply, choices, rule, cut_off=turn.status == "cut_off", moves_withdrawn=withdrawn)

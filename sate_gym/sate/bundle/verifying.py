@@ -15,14 +15,13 @@ import msgspec
 from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json
-from sate_gym.metrics.intervals import resampled_means
-from sate_gym.metrics.percentile import PercentileMeans
 from sate_gym.runs.conditions import wrapped_text
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import read_log
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.report.reopening import stored_data
-from sate_gym.runs.run import EPISODES, MANIFEST, METRICS, Run
+from sate_gym.runs.run import EPISODES, METRICS, Run
+from sate_gym.runs.stored import MANIFEST, comparable_metrics, read_by_earlier_rule
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.bundle import archive
 from sate_gym.sate.bundle.replay import replay_faults
@@ -195,11 +194,10 @@ def _check(run: Run, truth: EpisodeSet | None, version: int) -> tuple[list[str],
         return faults, {}
     if faults := [f"{EPISODES}, {fault}" for fault in replay_faults(run, truth)]:
         return faults, {}
-    resampler = PercentileMeans if version == 1 else resampled_means
-    metrics = sate.run_metrics(run, list(sate.outcomes(run).values()), resampler)
-    claimed, found = read_json(run.folder / METRICS, 16 * 2**20), msgspec.json.decode(msgspec.json.encode(metrics))
-    if isinstance(claimed, dict):  # a later release may report more, but what is shown is never the bundle's own word
-        found = {key: value for key, value in found.items() if key in claimed or version == archive.FORMAT}
+    metrics = sate.SateBenchmark.score(run)
+    claimed, found = comparable_metrics(
+        version, read_json(run.folder / METRICS, 16 * 2**20), msgspec.json.decode(msgspec.json.encode(metrics))
+    )
     faults = [f"{METRICS}: {fault}" for fault in _differences(claimed, found)]
     packed = (run.folder / PREDICTIONS).replace(run.folder / "packed.csv")
     sate.SateBenchmark.export(run)
@@ -210,7 +208,7 @@ def _check(run: Run, truth: EpisodeSet | None, version: int) -> tuple[list[str],
 
 
 def _replies_are_checked(run: Run) -> bool:
-    if run.manifest.env_settings.get("wrappers"):
+    if run.manifest.env_settings.get("wrappers") or read_by_earlier_rule(run.manifest):
         return False
     return bool(run.manifest.policy_settings.get("parser")) or all(
         turn.reply in (None, action.letter)
