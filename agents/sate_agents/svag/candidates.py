@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from sate_agents.config import Config
 from sate_agents.policy import Episode
-from sate_agents.settings import Rules
 from sate_agents.svag.settings import CandidateSettings, DetectorSettings, Tiling, TrackerSettings
 from sate_agents.svag.store import TableStore, as_table, as_tracks, cache_folder, video_digest
 from sate_agents.svag.track_files import TrackFiles
@@ -100,7 +99,7 @@ def candidates_for(config: Config) -> Candidates:
         require(module, "track")
     from sate_agents.svag.tracking import VideoTracker
 
-    tiling = config.group(Tiling) if config.group(Rules).rules_version > 1 else Tiling()
+    tiling = config.group(Tiling)
     return Candidates(settings, VideoTracker(config.group(DetectorSettings), tiling, config.group(TrackerSettings)))
 
 

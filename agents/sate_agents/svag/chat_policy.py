@@ -11,7 +11,7 @@ from sate_agents.config import Config
 from sate_agents.models.sampling import Sampled
 from sate_agents.models.settings import Decoding, Sampling
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
-from sate_agents.settings import Blindness, PromptChoice, Rules
+from sate_agents.settings import Blindness, PromptChoice
 from sate_agents.svag import pictures, repairs
 from sate_agents.svag.boxes import Canvas, format_for
 from sate_agents.svag.candidates import candidates_for
@@ -39,7 +39,7 @@ class GroundingPolicy(Policy):
 
     def __init__(self, model: ChatModel, config: Config | None = None, name: str = "") -> None:
         config = config or Config()
-        settings, self._rules_version = config.group(GroundingSettings), config.group(Rules).rules_version
+        settings = config.group(GroundingSettings)
         self.model, self.mode, self._sampled = model, settings.mode, Sampled(model, config)
         self._max_tokens = config.group(Sampling).max_tokens
         if config.group(Decoding).decoding == "choose":
@@ -108,8 +108,8 @@ class GroundingPolicy(Policy):
         return Usage(opening, min(usual, longest), 0, 1), most
 
     def _decide(self, episode: Episode, reply: Reply) -> Decision:
-        timeline, query, version = self.timeline(episode), episode.observation["query"], self._rules_version
-        reading = None if reply.status == "refused" else read_grounding(reply.text, timeline, query, version)
+        timeline, query = self.timeline(episode), episode.observation["query"]
+        reading = None if reply.status == "refused" else read_grounding(reply.text, timeline, query)
         details: dict[str, Any] = {}
         action, readable = answer(), reading is not None
         if reading is not None and reading.look is None:
@@ -124,7 +124,7 @@ class GroundingPolicy(Policy):
                 details["dropped_tracks"] = dropped
             action = answer(tracks[:fitting])
             boxless = canvas is not None and reading.claims and not any(claim.keyframes for claim in reading.claims)
-            readable = not (boxless and version > 1 and holds_a_box(reply.text))
+            readable = not (boxless and holds_a_box(reply.text))
         elif reading is not None and reading.look is not None and self._may_look:
             action = look(reading.look.first, reading.look.last)
         else:
@@ -132,7 +132,7 @@ class GroundingPolicy(Policy):
         return Decision(
             action,
             reply=reply.text,
-            reasoning=reply.reasoning or reasoning_in(reply.text, version),
+            reasoning=reply.reasoning or reasoning_in(reply.text),
             status="unreadable" if not readable and reply.status == "ok" else reply.status,
             usage=reply.usage,
             details=details,

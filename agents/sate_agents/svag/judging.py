@@ -66,10 +66,10 @@ def read_choice(reply: Reply) -> Reading | None:
     return Reading((Claim(score=float(letter == "A")),)) if letter in YES_OR_NO else None
 
 
-def read_verdicts(reply: Reply, timeline: Timeline, choosing: bool, query: str, rules_version: int) -> Reading | None:
+def read_verdicts(reply: Reply, timeline: Timeline, choosing: bool, query: str) -> Reading | None:
     if reply.status == "refused":
         return None
-    reading = read_choice(reply) if choosing else read_grounding(reply.text, timeline, query, rules_version)
+    reading = read_choice(reply) if choosing else read_grounding(reply.text, timeline, query)
     if reading is None or reading.look is not None:
         return None
     useful = tuple(claim for claim in reading.claims if claim.score is not None or claim.windows)

@@ -35,10 +35,10 @@ class Place:
 
 
 class Gatherer:
-    """Walks through values, and collects what they claim. With `holding`, a box without a frame lasts for its span."""
+    """Walks through values, and collects what they claim. A box without a frame lasts for its span."""
 
-    def __init__(self, timeline: Timeline, holding: bool) -> None:
-        self._timeline, self._holding = timeline, holding
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
         self._frameless: dict[Hashable, Keyframe] = {}
         self._extent: tuple[int, int] | None = None
         self._claims: dict[Hashable, Claim] = {}
@@ -119,7 +119,7 @@ class Gatherer:
         return object() if listed and (first_named(names.BOXES, fields) or first_named(names.WINDOWS, fields)) else None
 
     def _field(self, key: str, value: Any, place: Place) -> None:
-        if key == "scaled_size" and self._holding and _is_flat(value) and len(value) == 2:
+        if key == "scaled_size" and _is_flat(value) and len(value) == 2:
             width, height = (round(number_in(side) or 0) for side in value)
             self._extent = (width, height) if min(width, height) > 0 else None
         elif names.LOOK.fullmatch(key):
@@ -177,7 +177,7 @@ class Gatherer:
         if not len(box) == len(items) == 4:
             return False
         if place.frame is None:
-            if not (self._holding and any(box)):
+            if not any(box):
                 return False
             if place.span is not None:
                 self._claim(place.owner).windows.append(place.span)

@@ -4,7 +4,6 @@ from sate_agents.chat import ChatModel
 from sate_agents.config import Config
 from sate_agents.players import Players
 from sate_agents.policy import Policy
-from sate_agents.settings import Rules
 from sate_agents.specs import build
 from sate_agents.svag.baselines import OraclePolicy, RandomPolicy
 from sate_gym.core.errors import SettingError, quoted
@@ -34,8 +33,7 @@ def _track_policy(spec: str, config: Config) -> Policy:
             f"track: is followed by all, ranked or a chat model, not by {quoted(spec)}. "
             "Write track:all, track:hf:MODEL, track:openai:MODEL and so on, or track:py:module:factory for a ChatModel."
         )
-    # A run of release 0.1.0 goes on without the ranker that its preset has gained since.
-    ranking = config.given.get("ranker") and config.group(Rules).rules_version > 1
+    ranking = config.given.get("ranker")
     return RankedPolicy(model, config, spec) if ranking else TrackPolicy(model, config, spec)
 
 

@@ -32,28 +32,25 @@ _YES = re.compile(r"\W*(?:answer\W*)?yes\b", re.I)
 _FOUR_NUMBERS = re.compile(r"(?<![\d.])(?:\d[\d.]{0,11}+[\s,;|<>()]{1,5}+){3}\d|<loc_?\d")
 
 
-def read_grounding(reply: str, timeline: Timeline, query: str = "", rules_version: int | None = None) -> Reading | None:
+def read_grounding(reply: str, timeline: Timeline, query: str = "") -> Reading | None:
     """What a reply comes to, or None if it cannot be read. Of several whole answers, the last counts.
 
     Args:
         reply: The model's text.
         timeline: What its numbers mean.
         query: The sentence that was asked about. A reply may repeat it, and its words then say nothing.
-        rules_version: 1 reads only the layouts that release 0.1.0 did.
 
     >>> read_grounding("It jumps from 0.4 s to 1.2 s.", Timeline(50, fps=25)).claims[0].windows
     [Window(first=11, last=31, score=None)]
     """
-    current = rules_version != 1
-    text = notations.normalised(without_reasoning(reply, rules_version)[:MAX_REPLY_CHARACTERS])
-    if current:
-        text = notations.as_lists(notations.without_echo(text, query))
-    whole, pieces, asides, lines = None, *(Gatherer(timeline, current) for _ in range(3))
+    text = notations.normalised(without_reasoning(reply)[:MAX_REPLY_CHARACTERS])
+    text = notations.as_lists(notations.without_echo(text, query))
+    whole, pieces, asides, lines = None, *(Gatherer(timeline) for _ in range(3))
     place = Place()
     for prose, value in values_in(text):
         place = _after_prose(prose, place, timeline)
         if is_whole_answer(value) and place.frame is None:
-            gatherer = Gatherer(timeline, current)
+            gatherer = Gatherer(timeline)
             gatherer.walk(value, Place())
             whole = gatherer.reading() or (Reading() if says_nobody(value) else whole)
         elif isinstance(value, list) and _LOOK.search(prose[-80:]):
@@ -61,8 +58,8 @@ def read_grounding(reply: str, timeline: Timeline, query: str = "", rules_versio
         else:
             loose = isinstance(value, list) and len(value) < 4 and not any(isinstance(v, list | dict) for v in value)
             (asides if loose else pieces).walk(value, place, listed=True)
-    found = whole or pieces.reading() or asides.reading() or _read_prose(text, timeline, current)
-    if not current or "{" in text or (found and found.look):
+    found = whole or pieces.reading() or asides.reading() or _read_prose(text, timeline)
+    if "{" in text or (found and found.look):
         return found
     lines.walk(records_in(text), Place())
     return max(found, lines.reading(), key=_fullness)
@@ -95,15 +92,15 @@ def _after_prose(prose: str, place: Place, timeline: Timeline) -> Place:
     return replace(place, frame=None, span=None) if re.search(r"\w{4}", NAMED_OBJECT.sub("", last_line)) else place
 
 
-def _read_prose(text: str, timeline: Timeline, current: bool) -> Reading | None:
-    gatherer, owner = Gatherer(timeline, current), None
+def _read_prose(text: str, timeline: Timeline) -> Reading | None:
+    gatherer, owner = Gatherer(timeline), None
     sentences = re.split(r"\n|(?<=[.;!])\s", text.partition("{")[0])
     for sentence in (
         one[start : start + MAX_SENTENCE] for one in sentences for start in range(0, len(one), MAX_SENTENCE)
     ):
         owner = int(named[1]) if (named := NAMED_OBJECT.search(sentence)) else owner
         rest = NAMED_OBJECT.sub("", sentence)
-        if current and named and _NOBODY.match(rest) and not spans_in(rest):
+        if named and _NOBODY.match(rest) and not spans_in(rest):
             gatherer.walk({"answer": "no"}, Place(owner))
         if _NOBODY.match(sentence) or _ASIDE.search(sentence):
             continue

@@ -14,7 +14,7 @@ from sate_agents.config import Config
 from sate_agents.models.sampling import Sampled
 from sate_agents.models.settings import Decoding, Sampling
 from sate_agents.policy import Episode, EpisodeFailure, Policy
-from sate_agents.settings import Blindness, Concurrency, PromptChoice, Rules
+from sate_agents.settings import Blindness, Concurrency, PromptChoice
 from sate_agents.svag import judging, pictures, repairs
 from sate_agents.svag.candidates import Candidates, candidates_for, open_video
 from sate_agents.svag.claims import Claim
@@ -100,7 +100,7 @@ class Judge:
 
     def __init__(self, model: ChatModel, config: Config, name: str, template: str) -> None:
         self.name, self.choosing = name or type(model).__qualname__, config.group(Decoding).decoding == "choose"
-        self.rules_version, self.max_tokens = config.group(Rules).rules_version, config.group(Sampling).max_tokens
+        self.max_tokens = config.group(Sampling).max_tokens
         groups = config.group(PromptChoice), config.group(Timing), config.group(Blindness)
         self.wording = Wording(template, *groups, [{"choose": self.choosing, "numbers": [1]}])
         if self.choosing and self.wording.style == "think":
@@ -152,7 +152,7 @@ class TrackPolicy(SelectingPolicy):
         logged = []
         for call, reply in zip(calls, replies, strict=True):
             timeline, query = judge.wording.timeline(episode, call.frames.tolist()), episode.observation["query"]
-            reading = judging.read_verdicts(reply, timeline, judge.choosing, query, judge.rules_version)
+            reading = judging.read_verdicts(reply, timeline, judge.choosing, query)
             for track_id, rows in (judging.scored_windows(call, reading) if reading else {}).items():
                 windows[track_id] += rows
             claims += reading.claims if reading else ()

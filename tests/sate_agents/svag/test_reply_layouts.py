@@ -86,10 +86,6 @@ def test_boxes_in_any_familys_thinking_are_no_answer(markers):
     assert claims(reply) == [(None, [], [(3, A)])]
 
 
-def test_a_released_run_keeps_its_reading():
-    assert read_grounding("object_id: 1\nstart_frame: 30\nend_frame: 90", VIDEO, rules_version=1) is None
-
-
 @pytest.mark.parametrize(
     "reply",
     [

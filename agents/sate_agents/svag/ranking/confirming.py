@@ -105,7 +105,7 @@ class Confirmer:
         judge, episode = self._judge, self._episode
         reply = yield self.request(candidate, frames.tolist())
         timeline, query = judge.wording.timeline(episode, frames.tolist()), episode.observation["query"]
-        reading = judging.read_verdicts(reply, timeline, judge.choosing, query, judge.rules_version)
+        reading = judging.read_verdicts(reply, timeline, judge.choosing, query)
         call = Call({1: self._gallery.tracks[candidate]}, int(frames[0]), int(frames[-1]), frames)
         self.calls.append(judging.logged(call, reply, readable=reading is not None))
         return reading
