@@ -50,7 +50,7 @@ class Comparer:
         say(f"Comparing on {name}.")
         questions = {index: self._played.benchmark.labels(index) for index in self._indices}
         greedy = recipe.play | {"device": str(state.device), "concurrency": recipe.rollout_batch}
-        if recipe.device == "cpu" and recipe.rules_version > 1:
+        if recipe.device == "cpu":
             greedy["dtype"] = "bfloat16" if recipe.in_bf16 else "float32"
         models = {"warm_start": f"hf:{start}", "trained": f"hf:{folder.best}"}
         most = min(self._played.episodes.max_turns, max(question.num_views for question in questions.values()))

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.references import weighted
 from sate_gym.runs.registration import BENCHMARKS
@@ -107,7 +106,7 @@ def _val_splits(recipe: Recipe, training: TrainingSet, shares: Sequence[float]) 
     """The val splits that belong to the training data. Where real data has one, generated data has no say."""
     found: dict[bool, list[tuple[Any, float]]] = {False: [], True: []}
     for part, share in zip(training.parts, shares, strict=True):
-        if isinstance(part, Episodes) and (recipe.rules_version > 1 or scheme_of(part.given)):
+        if isinstance(part, Episodes):
             split, alike = part.benchmark.other_split("val"), found[part.summary.generated]
             if split is not None and split not in [known for known, _ in alike]:
                 alike.append((split, share))

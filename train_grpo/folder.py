@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,6 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.warm_start, self.best, self.rollouts = path / "warm_start", path / "best", path / "rollouts"
-
-    def under_its_rules(self, recipe: Recipe) -> Recipe:
-        """The recipe under the rules of the release that began this folder's training, unless it names others."""
-        with suppress(DataError, AttributeError, TypeError, KeyError):  # `claimed` explains a damaged manifest
-            if self._begun():
-                return recipe.with_defaults(rules_version=read_json(self.path / MANIFEST)["facts"].get("rules", 1))
-        return recipe
 
     @contextmanager
     def claimed(self, settings: Mapping[str, Any], facts: Mapping[str, Any], **notes: Any) -> Iterator[None]:
@@ -104,7 +97,7 @@ def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
     own, deciding = Recipe().flat(), {}
     for name, field in Recipe.declared.items():
         located = CONTENT in field.marks or (name not in own and field.mark(Location))
-        if not located and FREE not in field.marks and name != "rules_version":
+        if not located and FREE not in field.marks:
             deciding[name] = settings.get(name, as_json(field.default()))
     return deciding
 

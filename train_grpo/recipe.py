@@ -11,7 +11,7 @@ import train_grpo.settings
 import train_grpo.warm_settings
 from sate_agents.config import Config
 from sate_agents.models.settings import Loading
-from sate_agents.settings import Rules, Wrapping
+from sate_agents.settings import Wrapping
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described
 from sate_gym.core.setting_fields import STORED, Field, Location
@@ -104,7 +104,7 @@ Recipe.declare(*train_grpo.settings.GROUPS, *train_grpo.warm_settings.GROUPS)
 
 
 def _is_shared(field: Field) -> bool:
-    return STORED in field.marks or field.group is Rules or issubclass(field.group, _SHARED_GROUPS)
+    return STORED in field.marks or issubclass(field.group, _SHARED_GROUPS)
 
 
 def _shared_fields() -> dict[str, Field]:

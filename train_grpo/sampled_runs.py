@@ -53,7 +53,6 @@ def _write(part: TrainingSet, chosen: Sequence[RewardedEpisode], name: str, fold
         planned=len(records),
         available=None if episodes.indices is None else len(episodes.indices),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        rules_version=recipe.rules_version,
     )
     lines = [
         encode_line(_with_rewards(record, one, part.trained_reward(one) if shaping else None))

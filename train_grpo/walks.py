@@ -115,7 +115,7 @@ def _answers(question: Question, seen: bool) -> list[float]:
 def prompt_of(recipe: Recipe) -> Prompt:
     """The prompt that the recipe's policy plays with."""
     choosing = recipe.decoding == "choose"
-    return Prompt(recipe.prompt, recipe.last_turn, choosing=choosing, rules_version=recipe.rules_version)
+    return Prompt(recipe.prompt, recipe.last_turn, choosing=choosing)
 
 
 def check_evidence(questions: Episodes) -> None:

@@ -220,8 +220,7 @@ def test_rows_are_told_when_to_explore(exported, style):
             self.told = request.messages[0].text
             return "A"
 
-    for version, told in (2, True), (1, False):
-        rows = open_data(load_recipe("paper", data=exported, prompt=style, rules_version=version)).training
-        rows.play_with(model := Listening())
-        rows.play(rows.indices[:1], [0])
-        assert ("when this view cannot settle the question" in model.told) == told
+    rows = open_data(load_recipe("paper", data=exported, prompt=style)).training
+    rows.play_with(model := Listening())
+    rows.play(rows.indices[:1], [0])
+    assert "when this view cannot settle the question" in model.told

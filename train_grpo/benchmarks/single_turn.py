@@ -118,7 +118,7 @@ class Rows(TrainingSet):
     def play_with(self, model: ChatModel) -> None:
         """The built-in styles say nothing of exploring where there is no ring, so rows have their own forms of them."""
         config, own = self.recipe.config, ROW_PROMPTS / f"{self.recipe.prompt.lower()}.jinja"
-        if self.recipe.prompt_file is None and self.recipe.rules_version > 1:
+        if self.recipe.prompt_file is None:
             config = config.replace(prompt=own)
         self.model, self.policy = model, make_policy(model, self.recipe.env, config)
 
