@@ -21,8 +21,8 @@ from sate_cli.report import report
 from sate_cli.score import score
 from sate_cli.submit import submit
 from sate_cli.tune import tune
+from sate_gym.core.errors import plain_errors
 from sate_gym.core.references import load_module
-from sate_gym.core.terminal import plain_errors
 from train_grpo.command import train
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.

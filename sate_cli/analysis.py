@@ -29,7 +29,7 @@ def explore(
     results: Results, as_json: Annotated[bool, Option("--json", help="Print JSON, unrounded.")] = False
 ) -> None:
     """Show how policies explore: steps, revisits, direction, accuracy by steps, and confidence at stopping."""
-    from sate_gym.core.text_tables import one_line
+    from sate_gym.core.tables import one_line
     from sate_gym.runs.leaderboard.reading import named_paths
     from sate_gym.runs.run import Run
     from sate_gym.runs.tables import figure, span, with_unit
@@ -68,7 +68,7 @@ def diff(
 ) -> None:
     """List the episodes on which two runs differ."""
     from sate_gym.analysis.differing import differing_episodes
-    from sate_gym.core.text_tables import as_text_cell, one_line
+    from sate_gym.core.tables import as_text_cell, one_line
     from sate_gym.runs.run import Run
 
     one, other = Run(first.expanduser()), Run(second.expanduser())
@@ -149,7 +149,7 @@ def _shortened(text: str) -> str:
 
 
 def _print_table(rows: list[list[str]], left: list[int]) -> None:
-    from sate_gym.core.text_tables import ruled
+    from sate_gym.core.tables import ruled
 
     print(*ruled(rows, left, 1, max(60, shutil.get_terminal_size((160, 24)).columns)), sep="\n", end="\n\n")
 

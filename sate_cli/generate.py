@@ -34,7 +34,7 @@ def generate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from sate_gym.env_parts import arguments
+    from sate_gym.core import arguments
     from sate_gym.worlds.export import MAX_COUNT, Order, export
     from sate_gym.worlds.levels import LEVELS, SPLITS, parse_spec
 

@@ -9,15 +9,15 @@
 
 from typing import TYPE_CHECKING
 
-from sate_gym import builtin, old_names
-from sate_gym.core.data_schemes import register_data_scheme
+from sate_gym import builtin
 from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError
 from sate_gym.core.lazy_names import lazy_names
+from sate_gym.core.sources import register_data_scheme
 from sate_gym.runs.registration import register_benchmark
 from sate_gym.sate.actions import Action
 
 if TYPE_CHECKING:
-    from sate_gym.core.provenance import DataSummary
+    from sate_gym.core.sources import DataSummary
     from sate_gym.runs.benchmark import Benchmark
     from sate_gym.runs.run import Run
     from sate_gym.sate.records import Evidence, Question
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_names(
         __name__,
-        DataSummary="core.provenance",
+        DataSummary="core.sources",
         Benchmark="runs.benchmark",
         Run="runs.run",
         Evidence="sate.records",
@@ -57,4 +57,3 @@ __all__ = [
 ]
 
 builtin.register()
-old_names.install()

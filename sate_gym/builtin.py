@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from sate_gym.core.data_schemes import register_data_scheme
+from sate_gym.core.sources import register_data_scheme
 from sate_gym.runs.registration import register_benchmark
 
 

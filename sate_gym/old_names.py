@@ -8,15 +8,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "sate_gym.arguments": "sate_gym.env_parts.arguments",
+    "sate_gym.arguments": "sate_gym.core.arguments",
     "sate_gym.cache": "sate_gym.core.cache",
-    "sate_gym.display": "sate_gym.env_parts.display",
+    "sate_gym.display": "sate_gym.core.window",
     "sate_gym.errors": "sate_gym.core.errors",
     "sate_gym.files": "sate_gym.core.files",
     "sate_gym.images": "sate_gym.core.images",
-    "sate_gym.provenance": "sate_gym.core.provenance",
-    "sate_gym.spaces": "sate_gym.env_parts.spaces",
-    "sate_gym.terminal": "sate_gym.core.terminal",
+    "sate_gym.provenance": "sate_gym.core.sources",
+    "sate_gym.spaces": "sate_gym.core.spaces",
+    "sate_gym.terminal": "sate_gym.core.errors",
     "sate_gym.runs.bundle": "sate_gym.sate.bundle",
     "sate_gym.runs.bundle.archive": "sate_gym.sate.bundle.archive",
     "sate_gym.runs.bundle.packing": "sate_gym.sate.bundle.packing",

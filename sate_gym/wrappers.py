@@ -11,9 +11,9 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
+from sate_gym.core import arguments
 from sate_gym.core.errors import SettingError, quoted
-from sate_gym.env_parts import arguments
-from sate_gym.env_parts.spaces import UnicodeText, image_space
+from sate_gym.core.spaces import UnicodeText, image_space
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.envs import Observation, SateEnv
 from sate_gym.sate.replies import Rule, read_reply

@@ -2,7 +2,7 @@
 
 import typer
 
-from sate_gym.core.terminal import plain_errors
+from sate_gym.core.errors import plain_errors
 from train_grpo.command import train
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.

@@ -14,8 +14,8 @@ from sate_agents.models import settings as model_settings
 from sate_agents.models.settings import Loading
 from sate_agents.settings import PromptChoice, Wrapping
 from sate_agents.specs import make_policy
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.setting_fields import STORED
+from sate_gym.core.sources import scheme_of
 from train_grpo import history
 from train_grpo.data import Data
 from train_grpo.progress import say, warn

@@ -17,9 +17,8 @@ import msgspec
 import typer
 
 from sate_agents.policy import Episode, Policy
-from sate_gym.core.errors import SateGymError
+from sate_gym.core.errors import SateGymError, plain_errors
 from sate_gym.core.setting_files import parse_assignments
-from sate_gym.core.terminal import plain_errors
 from sate_gym.sate.actions import Action
 from train_grpo.launch import check_machine, out_of_memory_explained
 from train_grpo.recipe import Recipe, load_recipe

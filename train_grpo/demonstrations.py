@@ -11,11 +11,11 @@ from sate_agents.chat import Request
 from sate_agents.policy import Episode
 from sate_agents.rollout import Rollout
 from sate_agents.sate.baselines import OraclePolicy
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json_values
 from sate_gym.core.images import fit, load_rgb
 from sate_gym.core.references import is_reference
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.records import Decision
 from sate_gym.sate import fields
 from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action

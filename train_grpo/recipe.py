@@ -12,12 +12,12 @@ import train_grpo.warm_settings
 from sate_agents.config import Config
 from sate_agents.models.settings import Loading
 from sate_agents.settings import Wrapping
+from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described
 from sate_gym.core.setting_fields import STORED, Field, Location
 from sate_gym.core.setting_files import read_settings
 from sate_gym.core.settings import Settings, flat_name
-from sate_gym.env_parts.settings import EnvSettings
 from train_grpo.rules import training_rules
 from train_grpo.settings import TINY, Needs
 

@@ -9,9 +9,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
 from sate_agents.config import Config
+from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import SettingError
 from sate_gym.core.registry import Registry
-from sate_gym.env_parts.settings import EnvSettings
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.runs.registration import canonical_id
 from sate_gym.runs.variants import benchmark_id

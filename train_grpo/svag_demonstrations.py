@@ -25,8 +25,8 @@ from sate_agents.svag.ranking.gallery import Gallery
 from sate_agents.svag.settings import CandidateSettings, ConfirmingSettings, CropSettings
 from sate_agents.svag.track_policy import Judge, TrackPolicy
 from sate_agents.svag.true_replies import acts, grounding_reply, verdict
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.records import Query, Track
 from train_grpo.data import check_declared

@@ -16,9 +16,8 @@ from sate_agents.chat import ChatModel
 from sate_agents.policy import Episode, Policy
 from sate_agents.rollout import Rollout
 from sate_agents.specs import make_policy
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import SettingError
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary, scheme_of
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.mixtures import interleaved
 from sate_gym.runs.records import EpisodeRecord

@@ -13,9 +13,9 @@ from sate_agents.models.settings import PictureEncoding
 from sate_agents.rollout import Rollout
 from sate_agents.settings import Wrapping
 from sate_agents.specs import players_of, warn_of_unused
+from sate_gym.core.arguments import chosen_index
 from sate_gym.core.errors import SettingError, quoted
-from sate_gym.env_parts.arguments import chosen_index
-from sate_gym.env_parts.spaces import UnicodeText
+from sate_gym.core.spaces import UnicodeText
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import EpisodeRecord
 

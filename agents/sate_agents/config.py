@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from sate_agents.settings import Spending
+from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.files import read_json, write_json
 from sate_gym.core.setting_fields import STORED
 from sate_gym.core.setting_files import MAX_SETTINGS_BYTES, read_settings
 from sate_gym.core.settings import Settings
-from sate_gym.env_parts.settings import EnvSettings
 
 PRESETS = Path(__file__).with_name("presets")
 STORED_FILE, STORED_FORMAT = "sate_gym.json", 1

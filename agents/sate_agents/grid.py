@@ -15,10 +15,10 @@ from sate_agents.config import Config, Configs, load_config
 from sate_agents.evaluation import Result, estimate, evaluate
 from sate_agents.job import Estimate
 from sate_agents.specs import PolicyLike, spec_of
+from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.fingerprints import described, fingerprint
 from sate_gym.core.settings import flat_name
-from sate_gym.env_parts import arguments
 from sate_gym.runs.records import Usage
 from sate_gym.runs.run import Run
 from sate_gym.runs.stored import MANIFEST

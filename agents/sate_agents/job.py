@@ -21,9 +21,9 @@ from sate_agents.policy import Policy
 from sate_agents.rollout import Rollout
 from sate_agents.settings import Concurrency, Rules, Spending, Wrapping
 from sate_agents.specs import PolicyLike, factory_settings, make_policy, spec_of, warn_of_unused
+from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.core.fingerprints import fingerprint
-from sate_gym.env_parts import arguments
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Manifest, Usage
 from sate_gym.runs.replaced_pictures import continues

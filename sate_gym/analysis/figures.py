@@ -7,7 +7,7 @@ from typing import Any
 from sate_gym.analysis.sheets import Sheet, drawing
 from sate_gym.analysis.tidy import Results
 from sate_gym.core.errors import SettingError, quoted
-from sate_gym.core.text_tables import one_line
+from sate_gym.core.tables import one_line
 from sate_gym.runs.leaderboard import Column, Row, Table, build_tables, read_entries
 from sate_gym.runs.leaderboard.naming import NOT_SET
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from sate_gym.core.errors import SettingError, require
 from sate_gym.core.files import check_replaceable, has_mark, replacing
-from sate_gym.core.text_tables import one_line
+from sate_gym.core.tables import one_line
 
 _MARK = "sate-gym figure"
 _METADATA = {

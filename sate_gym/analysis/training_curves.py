@@ -10,7 +10,7 @@ from sate_gym.analysis.sheets import drawing
 from sate_gym.analysis.tidy import Results
 from sate_gym.core.errors import DataError, quoted
 from sate_gym.core.files import read_json
-from sate_gym.core.text_tables import one_line
+from sate_gym.core.tables import one_line
 from sate_gym.runs.conditions import value_text
 from sate_gym.runs.leaderboard.reading import named_paths
 from sate_gym.runs.redaction import redacted

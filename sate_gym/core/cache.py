@@ -1,53 +1,44 @@
-"""A least-recently-used cache with a bound in bytes."""
+"""Keep what was used last within a bound on memory."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
+
+from cachetools import LRUCache, cached
+
+from sate_gym.core.images import Pixels
 
 V = TypeVar("V")
 
 
-class SizedCache(Generic[V]):
+class Cache(Generic[V]):
     """Threads may share one, and wait for each other rather than load a value twice. A pickled one is empty."""
 
     def __init__(self, max_bytes: int, size_of: Callable[[V], int]) -> None:
-        self.max_bytes = max_bytes
-        self.bytes = 0
-        self._size_of = size_of
-        self._values: OrderedDict[Hashable, V] = OrderedDict()
-        self._loading: dict[Hashable, threading.Lock] = {}
-        self._lock = threading.Lock()
+        self.max_bytes, self._size_of = max_bytes, size_of
+        self.values: LRUCache[Hashable, V] = LRUCache(max_bytes, size_of)
+        self._get = cached(self.values, lambda key, _: key, condition=threading.Condition())(lambda _, load: load())
 
     def get(self, key: Hashable, load: Callable[[], V]) -> V:
         """The value for `key`, loaded if need be."""
-        with self._lock:
-            loading = self._loading.setdefault(key, threading.Lock())
-        try:
-            with loading:
-                with self._lock:
-                    if key in self._values:
-                        self._values.move_to_end(key)
-                        return self._values[key]
-                value = load()
-                self._keep(key, value)
-                return value
-        finally:
-            with self._lock:
-                self._loading.pop(key, None)
+        value: V = self._get(key, load)
+        return value
 
     def clear(self) -> None:
-        with self._lock:
-            self._values.clear()
-            self.bytes = 0
-
-    def _keep(self, key: Hashable, value: V) -> None:
-        with self._lock:
-            if key not in self._values:
-                self._values[key] = value
-                self.bytes += self._size_of(value)
-            while self.bytes > self.max_bytes:
-                self.bytes -= self._size_of(self._values.popitem(last=False)[1])
+        self._get.cache_clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SizedCache, (self.max_bytes, self._size_of)
+        return Cache, (self.max_bytes, self._size_of)
+
+
+class ImageCache(Cache[Pixels]):
+    """Hands out copies, which are the caller's own to change."""
+
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(max_bytes, lambda image: image.nbytes)
+
+    def get(self, key: Hashable, load: Callable[[], Pixels]) -> Pixels:
+        return super().get(key, load).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ImageCache, (self.max_bytes,)

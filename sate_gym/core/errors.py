@@ -2,8 +2,13 @@
 
 import importlib
 import re
-from collections.abc import Iterable
+import signal
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -63,3 +68,30 @@ def quoted(value: object, limit: int = 60) -> str:
 def printable(text: str) -> str:
     """Spell out the control characters in text from users or models, so that a terminal shows them and obeys none."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Print our warnings as single lines, and exit without a traceback on errors that the user can put right."""
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if issubclass(category, SateGymWarning):
+            print(printable(f"Warning: {message}"), file=sys.stderr)
+        else:
+            show_other(message, category, *rest, **named)
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    # Job schedulers and torchrun stop a process with SIGTERM, which should save as much as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    except SateGymError as error:
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        raise SystemExit(1) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,11 +1,14 @@
 """Read text and JSON as people really save them, and write files whole or not at all."""
 
-import codecs
 import errno
 import json
 import os
+import platform
 import re
+import secrets
+import time
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -13,21 +16,18 @@ from pathlib import Path
 from typing import Any
 
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
-from sate_gym.core.scratch import remove_leftovers, scratch_path
 
 MAX_TEXT_BYTES = 512 * 2**20
 MAX_JSON_DEPTH = 64
 MARK_BYTES = 64 * 1024
+ABANDONED_SECONDS = 6 * 3600
+"""How long a scratch file must have lain untouched, where its writer cannot be looked for."""
 
-_WIDE_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SPACE = re.compile(r"[\s\ufeff]*")
+_HOST = f"{zlib.crc32(platform.node().encode(errors='replace')):08x}"
+_SCRATCH_NAME = re.compile(r"\..+\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.tmp")
+_JSON_LINES = re.compile(r"\s*+[{\[][^\n]*[}\]][^\S\n]*+\n[\s\ufeff]*+[{\[]")
+"""A first line that closes its brackets, and a second that opens others."""
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
-_tidy_once = lru_cache(maxsize=4096)(remove_leftovers)  # a folder may get thousands of files, one after another
 
 
 class LockHeld(SateGymError):
@@ -49,45 +49,42 @@ def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     raise DataError(f"{path}: is larger than the limit of {max_bytes / 2**20:,.0f} MiB. Split it, or check the path.")
 
 
+def as_text(content: bytes, origin: object) -> str:
+    """Unicode text in any of its encodings, with or without a byte-order mark. Line ends are left as they are."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{origin}, line {line}: is not UTF-8 text. Save the file as UTF-8.") from error
+
+
 def as_utf8(content: bytes, origin: object) -> bytes:
-    """Drop a byte-order mark, converting from UTF-16 or UTF-32 if that is what it announces."""
-    for mark, encoding in _WIDE_MARKS:
-        if content.startswith(mark):
-            try:
-                return content.decode(encoding).encode()
-            except UnicodeError as error:
-                raise DataError(f"{origin}: is damaged {encoding.upper()} text. Save it again as UTF-8.") from error
-    return content.removeprefix(codecs.BOM_UTF8)
+    """The same text in UTF-8, for a parser of bytes. A large file that is plain UTF-8 already is not copied."""
+    return content if json.detect_encoding(content) == "utf-8" else as_text(content, origin).encode()
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A text file in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark. Line ends are left as they are."""
-    content = as_utf8(read_bytes(path, max_bytes), path)
-    try:
-        return content.decode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}: is not UTF-8 text. Save the file as UTF-8.") from error
+    """The content of a text file."""
+    return as_text(read_bytes(path, max_bytes), path)
 
 
 def read_json_values(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[Any]:
     """The top-level values of a file: one for JSON, one a line for JSON Lines. Every broken line is reported."""
     text = read_text(path, max_bytes)
-    decoder = json.JSONDecoder(object_pairs_hook=_without_conflicts)
-    values: list[Any] = []
-    problems: list[str] = []
-    position = _skip_space(text, 0)
-    while position < len(text) and len(problems) <= DataError.SHOWN:
+    pieces = text.split("\n") if _JSON_LINES.match(text) else [text]
+    values, problems = [], []
+    for line, piece in enumerate(pieces, 1):
         try:
-            value, end = decoder.raw_decode(text, position)
-            _check_depth(value)
-            values.append(value)
-        except (ValueError, RecursionError) as error:
-            problems.append(_describe(error, text, position))
-            end = text.find("\n{", position) if text[position] == "{" else -1
-            if end < 0:  # not JSON Lines, so there is no next record to go on from
-                break
-        position = _skip_space(text, end)
+            if piece := piece.lstrip("\ufeff").rstrip():  # files that were joined end to end each bring their mark
+                values.append(_checked_depth(json.loads(piece, object_pairs_hook=_without_conflicts)))
+        except json.JSONDecodeError as error:
+            problems.append(f"line {line + error.lineno - 1}, column {error.colno}: {error.msg}")
+        except RecursionError:
+            problems.append(f"from line {line}: nested more than {MAX_JSON_DEPTH} levels deep")
+        except ValueError as error:
+            problems.append(f"from line {line}: {error}")
+        if len(problems) > DataError.SHOWN:
+            break
     if problems:
         raise DataError(f"{path}: is not valid JSON or JSON Lines. Correct it, or download it again.", problems)
     return values
@@ -101,6 +98,53 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
             f"{path}: should hold one JSON value, but holds {len(values)}. Check that it is the right file."
         )
     return values[0]
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if record[key] != value:
+                raise ValueError(f"the key {quoted(key)} is given twice, as {quoted(value)} and {quoted(record[key])}")
+    return record
+
+
+def _checked_depth(value: Any) -> Any:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return value
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    raise RecursionError
+
+
+def scratch_path(path: Path) -> Path:
+    """A hidden name beside `path`, which says what process on what machine is writing it."""
+    return path.with_name(f".{path.name[:50]}.{_HOST}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the scratch files in a folder that nothing is writing any more."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if (name := _SCRATCH_NAME.fullmatch(entry.name)) and _abandoned(name, entry):
+                    Path(entry).unlink()
+
+
+def _abandoned(name: re.Match[str], entry: os.DirEntry[str]) -> bool:
+    if time.time() - entry.stat().st_mtime > ABANDONED_SECONDS:
+        return True
+    if name["host"] == _HOST and os.name == "posix":
+        try:
+            os.kill(int(name["process"]), 0)  # signal 0 only asks whether the process exists
+        except ProcessLookupError:
+            return True
+    return False
+
+
+_tidy_once = lru_cache(maxsize=4096)(remove_leftovers)  # a folder may get thousands of files, one after another
 
 
 @contextmanager
@@ -229,36 +273,3 @@ def locked(
         yield
     finally:
         lock.release()
-
-
-def _skip_space(text: str, position: int) -> int:
-    match = _SPACE.match(text, position)
-    return match.end() if match else position
-
-
-def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        for key, value in pairs:
-            if record[key] != value:
-                raise ValueError(f"the key {quoted(key)} is given twice, as {quoted(value)} and {quoted(record[key])}")
-    return record
-
-
-def _check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_JSON_DEPTH + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
-        if not level:
-            return
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    raise RecursionError
-
-
-def _describe(error: Exception, text: str, start: int) -> str:
-    line = text.count("\n", 0, start) + 1
-    if isinstance(error, json.JSONDecodeError):
-        return f"line {error.lineno}, column {error.colno}: {error.msg}"
-    if isinstance(error, RecursionError):
-        return f"from line {line}: nested more than {MAX_JSON_DEPTH} levels deep"
-    return f"from line {line}: {error}"

@@ -1,16 +1,14 @@
-"""Decode pictures to upright RGB arrays of one size, and keep the results within a memory bound."""
+"""Decode pictures to upright RGB arrays of one size."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFont, ImageOps, UnidentifiedImageError
 
-from sate_gym.core.cache import SizedCache
 from sate_gym.core.errors import DataError
 
 Pixels = NDArray[np.uint8]
@@ -75,17 +73,3 @@ def fit(image: Image.Image, size: Size, resample: Image.Resampling = LANCZOS) ->
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own typeface, so that drawing needs no system font."""
     return ImageFont.load_default(size)
-
-
-class ImageCache(SizedCache[Pixels]):
-    """Keeps the most recently used images, up to a number of bytes."""
-
-    def __init__(self, max_bytes: int) -> None:
-        super().__init__(max_bytes, lambda image: image.nbytes)
-
-    def get(self, key: Hashable, load: Callable[[], Pixels]) -> Pixels:
-        """The image for `key`, loaded if need be. The array is the caller's own to change."""
-        return super().get(key, load).copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ImageCache, (self.max_bytes,)

@@ -11,12 +11,11 @@ import msgspec
 import numpy as np
 from rich.console import RenderableType
 
-from sate_gym.core.data_schemes import open_named
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.fingerprints import fingerprint
 from sate_gym.core.images import Pixels
-from sate_gym.core.provenance import DataSummary
 from sate_gym.core.references import name_of
+from sate_gym.core.sources import DataSummary, open_named
 from sate_gym.runs.episode_figures import episode_figures, episode_table
 from sate_gym.runs.run import Run
 

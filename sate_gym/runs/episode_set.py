@@ -13,8 +13,8 @@ import numpy as np
 
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described
-from sate_gym.core.provenance import DataSummary
 from sate_gym.core.references import name_of, resolve, weighted
+from sate_gym.core.sources import DataSummary
 from sate_gym.runs.benchmark import Benchmark, Env
 from sate_gym.runs.mixtures import interleaved
 from sate_gym.runs.recording import Recorder

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary
 
 FORMAT = 2
 RULES_VERSION = 2

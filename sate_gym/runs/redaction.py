@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sate_gym.core.data_schemes import scheme_of
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.records import Manifest
 
 REMOVED = "[removed]"

@@ -12,8 +12,7 @@ from typing import Any
 import msgspec
 
 from sate_gym.core.errors import SateGymError, quoted
-from sate_gym.core.files import LockHeld, locked, write_json
-from sate_gym.core.scratch import remove_leftovers
+from sate_gym.core.files import LockHeld, locked, remove_leftovers, write_json
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn

@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from sate_gym.core import arguments
+from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError, quoted
-from sate_gym.core.images import ImageCache, Pixels, Size
-from sate_gym.env_parts import arguments
-from sate_gym.env_parts.display import Window
-from sate_gym.env_parts.spaces import ImageTuple, UnicodeText, image_space
+from sate_gym.core.images import Pixels, Size
+from sate_gym.core.spaces import ImageTuple, UnicodeText, image_space
+from sate_gym.core.window import Window
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
 from sate_gym.sate.declarations import MAX_VIEWS

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sate_gym.core.errors import quoted
-from sate_gym.env_parts.spaces import MAX_TEXT_LENGTH
+from sate_gym.core.spaces import MAX_TEXT_LENGTH
 from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.records import TASKS
 

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sate_gym.core.data_schemes import open_named
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.images import Pixels, Size, fit, load_rgb
+from sate_gym.core.sources import open_named
 from sate_gym.sate import fields
 from sate_gym.sate.ledger import ViewLedger
 from sate_gym.sate.question_files import DataFile, declared_splits, read_questions

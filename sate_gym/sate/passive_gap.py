@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from statistics import stdev
 
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import SateGymWarning
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.leaderboard import Column, Entry, Row, Table
 from sate_gym.runs.leaderboard.cohorts import is_called
 from sate_gym.runs.leaderboard.differences import gap, item_means

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from sate_gym.core.errors import DataError, SateGymWarning, quoted
 from sate_gym.core.files import replacing
-from sate_gym.core.spreadsheets import flag, plain_numbers, read_table
-from sate_gym.core.text_tables import FORMULA, as_text_cell
+from sate_gym.core.tables import FORMULA, as_text_cell, flag, plain_numbers, read_table
 from sate_gym.metrics.sate import Outcome
 from sate_gym.sate import fields
 from sate_gym.sate.actions import Action

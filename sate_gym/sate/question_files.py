@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from sate_gym.core.errors import DataError, quoted
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary
 from sate_gym.sate import fields
 from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.declarations import GENERATED_FORMAT as GENERATED_FORMAT

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sate_gym.env_parts.settings import ViewingSettings
+from sate_gym.core.arguments import ViewingSettings
 
 
 class SateSettings(ViewingSettings, frozen=True):

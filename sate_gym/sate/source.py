@@ -11,7 +11,7 @@ from PIL import Image
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import fingerprint
 from sate_gym.core.images import Pixels, Size, fit
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary
 from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.records import Question, Setting
 

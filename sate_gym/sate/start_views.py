@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Pixels, Size
-from sate_gym.env_parts.arguments import whole_number
 from sate_gym.sate.records import Question, Setting
 from sate_gym.sate.source import QuestionSource
 

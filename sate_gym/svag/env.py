@@ -10,11 +10,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from sate_gym.core import arguments
+from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError
-from sate_gym.core.images import ImageCache, Size
-from sate_gym.env_parts import arguments
-from sate_gym.env_parts.display import Window
-from sate_gym.env_parts.spaces import UnicodeText, image_space
+from sate_gym.core.images import Size
+from sate_gym.core.spaces import UnicodeText, image_space
+from sate_gym.core.window import Window
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.metrics.strict import score_query
 from sate_gym.svag import actions

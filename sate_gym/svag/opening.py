@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sate_gym.core.data_schemes import open_named
 from sate_gym.core.errors import DataError, SettingError, quoted
-from sate_gym.core.provenance import DataSummary
-from sate_gym.env_parts.spaces import MAX_TEXT_LENGTH
+from sate_gym.core.sources import DataSummary, open_named
+from sate_gym.core.spaces import MAX_TEXT_LENGTH
 from sate_gym.svag.annotations import Annotations, converting_command, selected
 from sate_gym.svag.locating import locate_videos, video_key
 from sate_gym.svag.records import Query

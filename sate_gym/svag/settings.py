@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
+from sate_gym.core.arguments import ViewingSettings
 from sate_gym.core.setting_fields import STORED, Location
-from sate_gym.env_parts.settings import ViewingSettings
 
 
 class SvagSettings(ViewingSettings, frozen=True):

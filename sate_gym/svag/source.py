@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from sate_gym.core.images import Pixels, Size
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary
 from sate_gym.svag.records import Query
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sate_gym.core.text_tables import aligned, one_line
+from sate_gym.core.tables import aligned, one_line
 from sate_gym.metrics.strict import STRICT_FIGURES
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES
 from sate_gym.svag.reports import BOX_FREE, BOX_FREE_HEADLINE, HEADLINE

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.fingerprints import fingerprint
-from sate_gym.core.provenance import DataSummary
-from sate_gym.env_parts.arguments import whole_number
+from sate_gym.core.sources import DataSummary
 from sate_gym.sate.records import TASKS
 from sate_gym.worlds.question_types import QuestionType, is_built_in, question_type, spelling
 

@@ -16,11 +16,11 @@ from sate_agents.chat import ChatModel
 from sate_agents.policy import Episode
 from sate_agents.rollout import Rollout
 from sate_agents.specs import make_policy
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import read_text, replacing, write_json
 from sate_gym.core.images import Pixels, fit, load_rgb
 from sate_gym.core.references import is_reference
+from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.evidence import suffices
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord

@@ -20,7 +20,7 @@ from accelerate.utils import broadcast_object_list
 
 from sate_agents.chat import Picture
 from sate_agents.models.local.prefix_cache import tokens_of
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 from sate_gym.core.errors import SateGymError, SettingError
 from train_grpo.forward.log_probs import Scorer
 from train_grpo.sampling.decoding import Draft, Engine
@@ -111,7 +111,7 @@ class Served(VllmEngine):
         super().__init__(scorer, ends)
         self._client, self._folder, self._seen_as = client, folder, seen_as
         self._adapter, self._takes_options = "", True
-        self._urls: SizedCache[str] = SizedCache(_ENCODED_BYTES, len)
+        self._urls: Cache[str] = Cache(_ENCODED_BYTES, len)
         self._stop = threading.Event()
         self._answers: queue.SimpleQueue[tuple[Draft, Any]] = queue.SimpleQueue()
 

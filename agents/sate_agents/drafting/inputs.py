@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sate_gym.core.data_schemes import open_named
 from sate_gym.core.errors import DataError, SettingError
+from sate_gym.core.sources import open_named
 from sate_gym.sate.declarations import GENERATED_FORMAT, generation, split_of
 from sate_gym.sate.fields import Fields, field_name, whole
 from sate_gym.sate.locating import find_files, raw_records

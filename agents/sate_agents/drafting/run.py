@@ -25,9 +25,9 @@ from sate_agents.loop import OUTAGE_LIMIT
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
 from sate_agents.settings import Concurrency, Spending
 from sate_agents.specs import build, config_for, factory_settings, spec_of, warn_of_unused
+from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked
-from sate_gym.env_parts import arguments
 from sate_gym.runs.records import Usage
 from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, write_drafts
 from sate_gym.sate.declarations import SPLITS

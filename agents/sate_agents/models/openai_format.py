@@ -7,7 +7,7 @@ from typing import Any
 
 from sate_agents.chat import Message, Picture
 from sate_agents.models.settings import PictureEncoding
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 
 ENCODED_BYTES = 64 * 2**20
 JPEG_QUALITY, PAPER_JPEG_QUALITY = 95, 75
@@ -31,7 +31,7 @@ class OpenAIFormat:
         """What a run records of how its pictures were sent."""
         if self._quality != JPEG_QUALITY and encoding.image_format == "jpeg":
             self.settings["jpeg_quality"] = self._quality
-        self._urls: SizedCache[str] = SizedCache(ENCODED_BYTES, len)
+        self._urls: Cache[str] = Cache(ENCODED_BYTES, len)
 
     def messages(self, messages: Sequence[Message], memo: dict[str, Any] | None = None) -> list[dict[str, Any]]:
         """The `messages` field of a request.

@@ -12,7 +12,7 @@ from sate_agents.policy import Episode
 from sate_agents.svag.settings import CandidateSettings, DetectorSettings, Tiling, TrackerSettings
 from sate_agents.svag.store import TableStore, as_table, as_tracks, cache_folder, video_digest
 from sate_agents.svag.track_files import TrackFiles
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 from sate_gym.core.errors import DataError, SettingError, require
 from sate_gym.runs.records import Access
 from sate_gym.svag.records import Track
@@ -33,9 +33,9 @@ class Candidates:
         self.settings: dict[str, Any] = {"tracks": "labels"}
         self.store = TableStore(cache_folder(settings.track_cache))
         self._tracker, self._files = tracker, None
-        self._held: SizedCache[tuple[Track, ...]] = SizedCache(HELD_BYTES, _size)
-        self._names: SizedCache[tuple[Sequence[Track], str]] = SizedCache(HELD_BYTES, lambda kept: _size(kept[0]))
-        self._digests: SizedCache[str] = SizedCache(2**20, len)
+        self._held: Cache[tuple[Track, ...]] = Cache(HELD_BYTES, _size)
+        self._names: Cache[tuple[Sequence[Track], str]] = Cache(HELD_BYTES, lambda kept: _size(kept[0]))
+        self._digests: Cache[str] = Cache(2**20, len)
         if tracker is not None:
             self.settings = {"tracks": "detected", **tracker.settings}
         elif settings.tracks is None or settings.tracks.lower() == "labels":

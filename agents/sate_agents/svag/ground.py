@@ -17,10 +17,10 @@ from sate_agents.evaluation import run_job
 from sate_agents.job import Job
 from sate_agents.specs import PolicyLike, config_for
 from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError, quoted
-from sate_gym.core.provenance import DataSummary
+from sate_gym.core.sources import DataSummary
+from sate_gym.core.spaces import MAX_TEXT_LENGTH
 from sate_gym.core.video_files import VideoFile
 from sate_gym.core.video_folders import FrameFolder
-from sate_gym.env_parts.spaces import MAX_TEXT_LENGTH
 from sate_gym.runs.run import Run
 from sate_gym.svag.benchmark import answers
 from sate_gym.svag.records import Query

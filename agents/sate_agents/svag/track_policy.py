@@ -23,8 +23,9 @@ from sate_agents.svag.judging import Call
 from sate_agents.svag.prompts import Wording
 from sate_agents.svag.selection import select, with_windows
 from sate_agents.svag.settings import JudgingSettings, SelectionSettings, Timing
+from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError
-from sate_gym.core.images import LANCZOS, ImageCache, fitted_box
+from sate_gym.core.images import LANCZOS, fitted_box
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.svag.actions import answer
 from sate_gym.svag.records import Track

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.files import MARK_BYTES, check_replaceable, write_bytes
-from sate_gym.core.text_tables import as_text_cell, one_line, ruled
+from sate_gym.core.tables import as_text_cell, one_line, ruled
 from sate_gym.runs.conditions import value_text
 from sate_gym.runs.leaderboard.grids import NAME, Cell, Grid, differences_grid, figures_grid, grids
 from sate_gym.runs.leaderboard.table import Row, Table

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from sate_gym.core.data_schemes import scheme_of
+from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.intervals import FRACTION, Bounds
 from sate_gym.runs.conditions import benchmark_part, reply_rule, settings_text
 from sate_gym.runs.episode_figures import ONE_TASK, readable_figures

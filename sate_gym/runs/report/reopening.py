@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import SateGymError, SateGymWarning, SettingError
 from sate_gym.core.references import is_reference, weighted
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.registration import BENCHMARKS
 from sate_gym.runs.run import Run

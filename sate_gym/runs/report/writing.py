@@ -9,9 +9,9 @@ import msgspec
 from rich.console import Console
 from rich.progress import track
 
+from sate_gym.core import arguments
 from sate_gym.core.errors import SettingError
 from sate_gym.core.files import check_replaceable, has_mark, replacing
-from sate_gym.env_parts import arguments
 from sate_gym.runs.conditions import (
     GENERATED,
     NO_RULE,

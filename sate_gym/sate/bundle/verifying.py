@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sate_gym.core.data_schemes import scheme_of
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json
+from sate_gym.core.sources import scheme_of
 from sate_gym.runs.conditions import wrapped_text
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import read_log

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
-from sate_gym.env_parts import arguments
 from sate_gym.sate.actions import OPTION_LETTERS
 from sate_gym.sate.data.owned_folders import OwnedFolder, json_bytes, link
 from sate_gym.sate.data.picture_bound import pointer_in

@@ -8,7 +8,7 @@ from typing import Any
 
 from sate_gym.core.errors import DataError
 from sate_gym.core.files import read_text
-from sate_gym.core.text_tables import as_text_cell
+from sate_gym.core.tables import as_text_cell
 from sate_gym.sate.fields import Fields, field_name
 
 

@@ -7,9 +7,9 @@ from itertools import count, islice
 
 import numpy as np
 
+from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Pixels, Size
-from sate_gym.env_parts.arguments import whole_number
 from sate_gym.svag.records import Query, Track
 from sate_gym.svag.source import QuerySource, Video
 from sate_gym.worlds.clips.motions import FPS

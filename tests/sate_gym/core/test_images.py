@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from rings import record, write_records
 
-from sate_gym.core.images import ImageCache, fit, fitted_box, load_rgb
+from sate_gym.core.cache import ImageCache
+from sate_gym.core.images import fit, fitted_box, load_rgb
 
 
 def test_a_16_9_view_is_the_reference_resize_pixel_for_pixel(rings):
@@ -65,9 +66,9 @@ def test_the_cache_keeps_the_most_recent_within_its_bound():
     cache, loads = ImageCache(250), []
     for key in "abacab":
         cache.get(key, lambda key=key: loads.append(key) or np.zeros(100, np.uint8))
-        assert cache.bytes <= 250
+        assert cache.values.currsize <= 250
     assert loads == list("abcb")
-    assert pickle.loads(pickle.dumps(cache)).bytes == 0
+    assert pickle.loads(pickle.dumps(cache)).values.currsize == 0
 
 
 def test_threads_load_a_view_once_and_get_their_own_copies():

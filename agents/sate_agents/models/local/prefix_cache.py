@@ -11,7 +11,7 @@ from transformers import DynamicCache
 
 from sate_agents.chat import Picture, Request
 from sate_agents.models.local.formatting import Formatter
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 
 ARCHITECTURES = ("idefics3", "smolvlm", "llava", "qwen2_vl", "qwen2_5_vl", "qwen3_vl")
 """Those that the tests show to agree with the plain path. It needs causal attention, and a picture's tokens and
@@ -77,11 +77,11 @@ def one_encoder() -> Iterator[None]:
         _shared_views.pop()
 
 
-def _view_cache() -> SizedCache[View]:
-    return SizedCache(FEATURE_BYTES, lambda view: view.nbytes)
+def _view_cache() -> Cache[View]:
+    return Cache(FEATURE_BYTES, lambda view: view.nbytes)
 
 
-_shared_views: list[SizedCache[View]] = []
+_shared_views: list[Cache[View]] = []
 
 
 class PrefixCache:

@@ -19,7 +19,7 @@ from sate_agents.svag.pictures import COLOURS
 from sate_agents.svag.ranking.crops import SCENE, CropFile, crop_region
 from sate_agents.svag.settings import CropSettings
 from sate_agents.svag.store import digest_of
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 from sate_gym.core.images import fitted_box
 from sate_gym.svag.records import Track
 
@@ -72,7 +72,7 @@ class Gallery:
         self.name = name_of(episode, candidates, tracks, settings)
         self._crops = CropFile(self.store.folder / "crops" / f"{self.name}.sqlite", tracks, self.frames, self.side)
         self._open_video = partial(open_video, Episode([], [], 1, open_video=episode.open_video))
-        self._kept: SizedCache[Any] = SizedCache(1, lambda _: 0)
+        self._kept: Cache[Any] = Cache(1, lambda _: 0)
         self.stop: threading.Event = episode.stop
 
     def once(self, key: str, compute: Callable[[], T]) -> T:

@@ -29,7 +29,7 @@ from sate_agents.svag.settings import (
     RankingSettings,
 )
 from sate_agents.svag.track_policy import Judge, SelectingPolicy
-from sate_gym.core.cache import SizedCache
+from sate_gym.core.cache import Cache
 from sate_gym.core.errors import SettingError, quoted, require
 from sate_gym.core.fingerprints import described, fingerprint
 from sate_gym.core.references import is_reference, resolve
@@ -61,7 +61,7 @@ class RankedPolicy(SelectingPolicy):
             recorded = {**self.judge.settings, **msgspec.structs.asdict(self.confirming)}
         self.ranker, self._motion = self._make_ranker(config), MotionRanker()
         super().__init__(config, candidates)
-        self._galleries: SizedCache[Gallery] = SizedCache(HELD_SPANS, lambda held: min(HELD_SPANS, len(held.spans)))
+        self._galleries: Cache[Gallery] = Cache(HELD_SPANS, lambda held: min(HELD_SPANS, len(held.spans)))
         own = msgspec.structs.asdict(self._ranking) | msgspec.structs.asdict(self._cropping)
         if is_reference(self._ranking.ranker):
             own["ranker"] = described(self.ranker)

@@ -1,13 +1,33 @@
-"""Data that is named rather than found on disk: `SCHEME:anything`, or a `py:` reference."""
+"""What all sources of data share: the summary that identifies them, and names such as `SCHEME:anything`."""
 
 from collections.abc import Callable
 from typing import Any
+
+import msgspec
 
 from sate_gym.core.references import is_reference, resolve
 from sate_gym.core.registry import Registry
 
 DataScheme = Callable[[str, str], Any]
 DATA_SCHEMES: Registry[DataScheme] = Registry("data scheme", "sate_gym.data_schemes")
+
+
+class DataSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """Identifies a body of questions or queries, in run folders and above every table.
+
+    A source of your own needs one as its `summary`. A run resumes only on data with the same fingerprint.
+    """
+
+    name: str
+    """For people: a file's path, or a name such as `generated:normal/test`."""
+    fingerprint: str
+    """A hash of the content. It changes when a question or picture does, and not when the folder moves."""
+    total: int | None
+    """How many there are before any filter, skip or limit. None for an endless source."""
+    generated: bool = False
+    """Whether the scenes are generated, which every table, log and export must then say."""
+    skipped: int = 0
+    """How many were left out because their pictures are missing."""
 
 
 def register_data_scheme(name: str, opener: DataScheme | str, *, replace: bool = False) -> None:

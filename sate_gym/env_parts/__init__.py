@@ -1,1 +1,0 @@
-"""Pieces that Gymnasium environments share: argument checks, spaces and a window."""
