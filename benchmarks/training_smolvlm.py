@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 from sate_agents import evaluate
 from sate_gym.worlds.export import Order, export
-from sate_gym.worlds.levels import parse_spec
+from sate_gym.worlds.source import parse_spec
 from train_grpo import train
 
 SMALL = {

@@ -49,7 +49,7 @@ if __name__ == "__main__":
     brief = {"tiny_scenes": 24, "tiny_steps": 6, "steps": 2, "batch_size": 16, "val_questions": 8}
     out = sys.argv[1] if len(sys.argv) > 1 else "runs/custom-reward"
     best = train(
-        "cpu-demo", out, rewards=[(saw_the_evidence, 0.3)], wrappers=[RevisitPenalty], compare_questions=0, **brief
+        "cpu-search", out, rewards=[(saw_the_evidence, 0.3)], wrappers=[RevisitPenalty], compare_questions=0, **brief
     )
     last = json.loads((best.parent / "curves.json").read_text())["validation"][-1]
     for name in ("reward", "shaped_reward", "rewards/saw_the_evidence/mean"):

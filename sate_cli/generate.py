@@ -36,7 +36,8 @@ def generate(
 
     from sate_gym.core import arguments
     from sate_gym.worlds.export import MAX_COUNT, Order, export
-    from sate_gym.worlds.levels import LEVELS, SPLITS, parse_spec
+    from sate_gym.worlds.levels import LEVELS, SPLITS
+    from sate_gym.worlds.source import parse_spec
 
     for flag, value, choices in (("--level", level, tuple(LEVELS)), ("--split", split, SPLITS)):
         if value.lower() not in choices:

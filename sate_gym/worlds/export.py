@@ -19,9 +19,8 @@ from sate_gym.metrics.evidence import shortest_route, suffices
 from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
 from sate_gym.sate.declarations import GENERATED_FORMAT
 from sate_gym.sate.records import EXPLORE_OPTION, Evidence, Question, Setting
-from sate_gym.worlds.levels import Spec
 from sate_gym.worlds.render import render
-from sate_gym.worlds.source import DATASET, VERSION, pose_question, scene_of
+from sate_gym.worlds.source import DATASET, VERSION, Spec, pose_question, scene_of
 
 DEMONSTRATION_FORMAT = 1
 MAX_COUNT = 1_000_000
@@ -175,8 +174,7 @@ def _evidence(question: Question) -> Evidence:
 
 
 def _mark(spec: Spec, evidence: Evidence | None = None) -> Record:
-    """`evidence` and `split` are what any record may declare. `generated` is what release 0.1.0 reads."""
-    declared: Record = {"split": spec.split}
-    declared |= {"evidence": evidence.sufficient} if evidence else {}
-    known = {"sufficient": evidence.sufficient, "abstention": evidence.abstention} if evidence else {}
-    return declared | {"generated": {"format": GENERATED_FORMAT, "source": f"{spec} (generator {VERSION})", **known}}
+    """What a record declares beyond SATE-Bench's own fields."""
+    known = {"evidence": evidence.sufficient, "abstention": evidence.abstention} if evidence else {}
+    generated = {"format": GENERATED_FORMAT, "source": f"{spec} (generator {VERSION})"}
+    return {"split": spec.split, **known, "generated": generated}

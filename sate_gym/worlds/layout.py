@@ -1,67 +1,93 @@
-"""Furnish a room, fill it with people and ring it with cameras."""
+"""The scenes of `easy`, `normal` and `hard`: furnish a room, fill it with people and ring it with cameras."""
 
 import math
 from functools import lru_cache
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sate_gym.worlds.camera import Camera
-from sate_gym.worlds.colours import BRIGHT, HAIRS, NAMED, SKINS, TROUSER_CLOTHS
-from sate_gym.worlds.floor import Floor, NoRoomError
-from sate_gym.worlds.levels import Level, Spec
-from sate_gym.worlds.people import SIDES, Pose
-from sate_gym.worlds.poses import STANCES, still_pose
+from sate_gym.worlds.levels import Census, Level, World, census_of
+from sate_gym.worlds.paints import BRIGHT, HAIRS, NAMED, SKINS, TROUSER_CLOTHS
+from sate_gym.worlds.people import SIDES, STANCES, Pose, still_pose
 from sate_gym.worlds.props import FLOOR_KINDS, HELD_KINDS, SOFA_SEATS, TABLE_HEIGHT, TABLE_KINDS, TABLE_SPOTS
-from sate_gym.worlds.room import CARPET_PAINTS, FLOOR_PAINTS, WALL_PAINTS, Room
-from sate_gym.worlds.scene import Person, Scene, Thing
+from sate_gym.worlds.raster import Camera
+from sate_gym.worlds.scene import Person, Room, Scene, Thing
+from sate_gym.worlds.shapes import Floats, Ints
 
-HATS, SITTERS, ON_TABLE = range(4), range(4), range(1, 5)
 PERSON_RADIUS, PROP_RADIUS = 0.48, 0.34
 UPHOLSTERY = (0x7E8C99, 0x8A9388, 0x968C86)
 SCREEN_CLOTHS = (0xE6D9B8, 0xE0C9AC, 0xD3D6B4)
+WALL_PAINTS = (0xE9E2D3, 0xD9E2E4, 0xDFE4D5, 0xE8DAD2, 0xDEDCE6)
+FLOOR_PAINTS = (0xB99B76, 0xA98B6B, 0xC4AD8A, 0x9D8672)
+CARPET_PAINTS = (0xA9B0B4, 0xB7B2A6, 0xA3AFA8, 0xB0AAB0)
+_STEP = 0.15
 _LANES = (-2.1, -1.35, -0.6, 0.6, 1.35, 2.1)
 
 
-class Census(NamedTuple):
-    """Everything that a question may count. It is drawn apart from the layout, and each number evenly.
-
-    A layout that does not suit a question is drawn again with the same census, so no count is favoured.
-    """
-
-    people: int
-    hats: int
-    sitters: int
-    floor_kind: str
-    on_floor: int
-    table_kind: str
-    on_table: int
-
-    @classmethod
-    def drawn(cls, level: Level, rng: Random) -> "Census":
-        people = rng.choice(level.people), rng.choice(HATS), rng.choice(SITTERS)
-        floor_kind = "big ball" if level.name == "easy" else rng.choice(list(FLOOR_KINDS))
-        return cls(*people, floor_kind, rng.choice(level.alike), rng.choice(list(TABLE_KINDS)), rng.choice(ON_TABLE))
+class NoRoomError(Exception):
+    """The floor is too full for one more thing, so the layout must start again."""
 
 
-def keeps_census(attempt: int) -> bool:
-    """Counts must keep the round's census. Other questions may need another: no one holds things if all are seated."""
-    return attempt < 3 or attempt % 2 == 0
+class Floor:
+    """A grid of spots on a round carpet, each with its distance from the nearest thing or edge."""
+
+    def __init__(self, radius: float, rng: Random) -> None:
+        self.radius, self.rng = radius, rng
+        self._cells, self._from_centre = _grid(radius)
+        self._spots = self._cells * _STEP
+        self._clearance = radius - self._from_centre
+        self._lookup = np.zeros((2 * int(radius / _STEP) + 41,) * 2)
+
+    def claim(
+        self, radius: float, half_length: float = 0, within: float = math.inf, near: tuple[float, float] | None = None
+    ) -> tuple[float, float, float]:
+        """Take a free spot and heading for something `radius` thick that extends `half_length` to either side.
+
+        It lies `within` so far of the middle, and about as `near` a place as the free floor allows.
+        """
+        fits = (self._clearance >= radius) & (self._from_centre <= within)
+        if near and fits.any():
+            apart = np.sqrt((self._spots[0] - near[0]) ** 2 + (self._spots[1] - near[1]) ** 2)
+            fits &= apart <= apart[fits].min() + 0.2
+        for _ in range(6):
+            heading = self.rng.uniform(0, 360)
+            left = np.array([[-math.sin(math.radians(heading))], [math.cos(math.radians(heading))]])
+            free = np.flatnonzero(fits)
+            if half_length:
+                middle = len(self._lookup) // 2
+                self._lookup[tuple(self._cells + middle)] = self._clearance
+                for offset in (-1, -0.5, 0.5, 1):
+                    shift = np.rint(left * offset * half_length / _STEP).astype(int) + middle
+                    free = free[self._lookup[tuple(self._cells[:, free] + shift)] >= radius]
+            if len(free):
+                spot = self._spots[:, free[self.rng.randrange(len(free))], None]
+                away = self._spots - spot
+                if half_length:
+                    away = away - left * (away * left).sum(axis=0).clip(-half_length, half_length)
+                np.minimum(self._clearance, np.sqrt(away[0] ** 2 + away[1] ** 2) - radius, out=self._clearance)
+                self._clearance = self._clearance.round(6)
+                return float(spot[0, 0]), float(spot[1, 0]), heading
+        raise NoRoomError
+
+    def free_spots(self, radius: float) -> Floats:
+        """Axis × spot: everywhere that `claim(radius)` could still put something."""
+        spots: Floats = self._spots[:, self._clearance >= radius]
+        return spots
 
 
-@lru_cache(maxsize=64)
-def census_of(spec: Spec, round_: int, attempt: int) -> Census:
-    return Census.drawn(spec.level, spec.rng("census", round_, 0 if keeps_census(attempt) else attempt))
+@lru_cache(maxsize=8)
+def _grid(radius: float) -> tuple[Ints, Floats]:
+    reach = int(radius / _STEP)
+    cells = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    from_centre = np.sqrt((cells**2).sum(axis=0)) * _STEP
+    inside = from_centre < radius - 0.2
+    return cells[:, inside], from_centre[inside]
 
 
-def lay_out_round(spec: Spec, round_: int, attempt: int) -> Scene:
-    """One of a round's scenes. The first is attempt 0, and the others are spares."""
-    return lay_out(spec.level, census_of(spec, round_, attempt), spec.rng("layout", round_, attempt))
-
-
-def lay_out(level: Level, census: Census, rng: Random) -> Scene:
-    """A scene that has this census."""
+def lay_out_room(world: World, round_: int, attempt: int) -> Scene:
+    """A scene that has the round's census."""
+    level, census, rng = world.level, census_of(world, round_, attempt), world.rng("layout", round_, attempt)
     if level.name == "easy":
         return _divided_room(level, census, rng)
     while True:
@@ -159,7 +185,7 @@ def _people(census: Census, sofa: Thing, floor: Floor, rng: Random) -> list[Thin
                 held, hand = holdable.pop(), rng.choice(free)
         doing: dict[str, Any] = {"posture": posture, "stance": stance, "raised": raised, "hand": hand}
         wearing: dict[str, Any] = {"colour": shirt, "hat": hat, "held": held, "held_colour": rng.choice(BRIGHT)}
-        pose = still_pose(**doing)
+        pose = still_pose(posture, stance, raised, hand)
         things.append(Person(x=x, y=y, heading=heading, place=place, pose=pose, **doing, **wearing, **looks(rng)))
     return things
 

@@ -1,14 +1,15 @@
-"""A jointed figure. It faces +x, so its own left is +y, and any joint takes any angle."""
+"""A jointed figure and its still poses. It faces +x, so its own left is +y, and any joint takes any angle."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from sate_gym.worlds.colours import CREAM, DARK
-from sate_gym.worlds.props import HELD_KINDS
-from sate_gym.worlds.shapes import HAIR, HAT, MAIN, SKIN, TROUSERS, Mesh, ball, box, join, lathe, panel, rotation
+from sate_gym.worlds.paints import CREAM, DARK, HAIR, HAT, MAIN, SKIN, TROUSERS
+from sate_gym.worlds.props import ALL_HELD_KINDS
+from sate_gym.worlds.shapes import Mesh, ball, box, join, lathe, panel, rotation
 
 SIDES = {"left": 1, "right": -1}
 UPPER_ARM, FOREARM, THIGH, SHIN = 0.29, 0.29, 0.42, 0.4
@@ -54,51 +55,69 @@ class Pose(NamedTuple):
     lean: float = 0
 
 
-class Build(NamedTuple):
-    """What changes a figure's shape, as opposed to its colours."""
+_KNEELING, _STRETCHED = Limb(spread=4, bend=92), Limb(swing=86, turn=12)
+_LIFTED = Limb(swing=72, bend=112, turn=72)
+POSTURES = {
+    "standing": Pose(),
+    "sitting": Pose(
+        Limb(18, 6, 45), Limb(18, 6, 45), Limb(swing=88, bend=88, turn=6), Limb(swing=88, bend=88, turn=6), lean=-4
+    ),
+    "crouching": Pose(
+        Limb(30, 4, 55), Limb(30, 4, 55), Limb(swing=98, bend=140, turn=24), Limb(swing=98, bend=140, turn=24), lean=20
+    ),
+    "bending": Pose(Limb(4, 6, 5), Limb(4, 6, 5), Limb(swing=8, spread=3), Limb(swing=8, spread=3), lean=68),
+    "kneeling": Pose(left_leg=_KNEELING, right_leg=_KNEELING),
+    "on the floor": Pose(Limb(-22, 14), Limb(-22, 14), _STRETCHED, _STRETCHED, lean=-12),
+}
+STANCES = {
+    "together": (Limb(spread=1), Limb(spread=1)),
+    "apart": (Limb(spread=21), Limb(spread=21)),
+    "left lifted": (_LIFTED, Limb()),
+    "right lifted": (Limb(), _LIFTED),
+}
+RAISED_ARM = Limb(spread=148, curl=20)
+HOLDING_ARM = Limb(swing=8, spread=20, bend=72, turn=40)
+GESTURES = {"hips": Limb(spread=44, curl=-88), "out": Limb(spread=88), "forward": Limb(swing=88, spread=4)}
+"""What both arms may do, other than hang or be raised."""
 
-    long_hair: bool = False
-    hat: bool = False
-    held: str = ""
-    hand: str = ""
 
-
-class Kit(NamedTuple):
-    """The pieces of a figure, each about its own joint."""
-
-    hips: Mesh
-    torso: Mesh
-    head: Mesh
-    limbs: dict[str, tuple[Mesh, ...]]
-    """For each side: upper arm, forearm, thigh, shin and shoe."""
-    held: dict[str, Mesh]
-    """By the side of the hand."""
+def still_pose(posture: str, stance: str = "", arms: str = "neither", hand: str = "") -> Pose:
+    """`arms` is a gesture, or those that are raised: "left", "right", "both" or "neither". `hand` is held out."""
+    pose = POSTURES[posture]
+    limbs = {"left": pose.left_arm, "right": pose.right_arm}
+    limbs |= {side: GESTURES.get(arms, RAISED_ARM) for side in SIDES if arms in (side, "both", *GESTURES)}
+    limbs |= {hand: HOLDING_ARM} if hand else {}
+    return Pose(limbs["left"], limbs["right"], *STANCES.get(stance, (pose.left_leg, pose.right_leg)), pose.lean)
 
 
 @lru_cache(maxsize=512)
-def figure(pose: Pose, build: Build) -> Mesh:
-    held = {build.hand: _held(build.held, SIDES[build.hand])} if build.hand else {}
-    limbs = {side: _limbs(side) for side in SIDES}
-    return jointed(pose, Kit(_hips(), _torso(), _head(build.long_hair, build.hat), limbs, held))
+def figure(pose: Pose, long_hair: bool, hat: bool, held: str, hand: str) -> Mesh:
+    """The plain figure, of every level but `lifelike`."""
+    return jointed(pose, _hips(), _torso(), _head(long_hair, hat), _limbs, held, hand)
 
 
-def jointed(pose: Pose, kit: Kit) -> Mesh:
-    """A person in a pose, with their lowest point on the floor."""
+def jointed(
+    pose: Pose, hips: Mesh, torso: Mesh, head: Mesh, limbs: Callable[[str], tuple[Mesh, ...]], held: str, hand: str
+) -> Mesh:
+    """A person in a pose, with their lowest point on the floor, from pieces that are each about their own joint.
+
+    `limbs` gives a side's upper arm, forearm, thigh, shin and shoe. The kind of thing `held` is put in `hand`.
+    """
     spine = rotation(y=pose.lean)
-    head = kit.head.turned(rotation(y=pose.lean * 0.5)).at(*spine @ (0, 0, 0.73))
-    pieces = [kit.hips, kit.torso.turned(spine), head]
+    head = head.turned(rotation(y=pose.lean * 0.5)).at(*spine @ (0, 0, 0.73))
+    pieces = [hips, torso.turned(spine), head]
     if pose.lean:
         pieces.append(_waist())
     for name, arm, leg in (("left", pose.left_arm, pose.left_leg), ("right", pose.right_arm, pose.right_leg)):
         side = SIDES[name]
-        upper_arm, forearm, thigh, shin, shoe = kit.limbs[name]
+        upper_arm, forearm, thigh, shin, shoe = limbs(name)
         upper = rotation(side * arm.spread, -arm.swing, side * arm.turn)
         lower = upper @ rotation(side * arm.curl, -arm.bend)
         shoulder = spine @ (0, side * 0.235, 0.49)
         elbow = shoulder - UPPER_ARM * upper[:, 2]
         pieces += [upper_arm.turned(upper).at(*shoulder), forearm.turned(lower).at(*elbow)]
-        if name in kit.held:
-            pieces.append(kit.held[name].at(*elbow - FOREARM * lower[:, 2]))
+        if name == hand:
+            pieces.append(_held(held, side).at(*elbow - FOREARM * lower[:, 2]))
         upper = rotation(side * leg.spread, -leg.swing, side * leg.turn)
         lower = upper @ rotation(y=leg.bend)
         hip = np.array([0, side * 0.095, -0.03])
@@ -174,4 +193,4 @@ def _limbs(side: str) -> tuple[Mesh, ...]:
 @cache
 def _held(kind: str, side: int) -> Mesh:
     """Tilted away from the body, and mirrored by a half turn so that nothing covers the face."""
-    return HELD_KINDS[kind]().turned(rotation(x=-16, z=0 if side > 0 else 180)).named(Part.HELD)
+    return ALL_HELD_KINDS[kind]().turned(rotation(x=-16, z=0 if side > 0 else 180)).named(Part.HELD)

@@ -1,25 +1,90 @@
-"""The types of question that generated scenes can be asked: ours and anyone else's."""
+"""What an asker is given and what it yields, and the register of users' own askers.
+
+An asker yields drafts about a scene, and the first whose evidence lies as wanted becomes the question. If there is
+none, the asker is called again on a spare scene with a generator in the same state. So whatever it draws before it
+looks at the scene, above all the answer, cannot be bent by which scenes happen to suit it: the text gives nothing away.
+"""
 
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from importlib import metadata
+from random import Random
+from typing import Any, NamedTuple, TypeVar
 
 from sate_gym.core.errors import SettingError, quoted
-from sate_gym.core.registry import Registry
+from sate_gym.sate.records import TASKS
+from sate_gym.worlds.levels import LEVELS, Census, Level
+from sate_gym.worlds.scene import Thing
+from sate_gym.worlds.survey import Sight, Survey
 
-if TYPE_CHECKING:
-    from random import Random
+T = TypeVar("T")
 
-    from sate_gym.worlds.questions.draft import Brief, Draft
-    from sate_gym.worlds.survey import Survey
 
-Asker = Callable[["Survey", "Brief", "Random"], Iterable["Draft"]]
+class Brief(NamedTuple):
+    """What is wanted of a question. Most askers can ignore it.
+
+    Attributes:
+        level: The level of the scenes, whose `name` is `normal`, for example.
+        at_once: Whether the first view is to settle the question. Wording that depends on this gives it away.
+        share_at_once: The share of all questions for which that is so.
+        census: What the round's first scene holds, on `easy`, `normal` and `hard`.
+    """
+
+    level: Level
+    at_once: bool
+    share_at_once: float
+    census: Census
+
+
+class Draft(NamedTuple):
+    """A question about a scene, before its letters and its first view are chosen.
+
+    Attributes:
+        text: The question.
+        options: Two to four factual options, in any order. Three or four are joined by an option to abstain.
+        answer: One of `options`, or None when abstention is right.
+        needs: The question is settled once each of these has been shown, by one view or by several.
+        misleading: Views, with a bit each, from which a hasty answer would be wrong. They are preferred as first views.
+        about: The person or prop that the text names, if the asker wants to say so.
+    """
+
+    text: str
+    options: Sequence[str]
+    answer: str | None
+    needs: Collection[Sight]
+    misleading: int = 0
+    about: Thing | None = None
+
+
+def fault_of(draft: object) -> str | None:
+    """What is wrong with something that an asker yielded, and the cure."""
+    if not isinstance(draft, Draft):
+        return "is no Draft; yield Draft(text, options, answer, needs)"
+    options = [] if isinstance(draft.options, str) else list(draft.options)
+    if not all(isinstance(text, str) and text.strip() for text in (draft.text, *options)):
+        return "has a question or an option that is blank or not text; give strings"
+    if not 2 <= len(set(options)) == len(options) <= 4:
+        return "must have a list of two to four options that all differ"
+    if draft.answer not in options and (draft.answer is not None or len(options) == 2):
+        return "has an answer that is none of its options; give one of them, or None with three or four options"
+    if not draft.needs or not all(isinstance(sight, Sight) for sight in draft.needs):
+        return "must list in `needs` what has to be seen, such as [survey.sight(thing)]"
+    return None
+
+
+def shuffled(items: Sequence[T], rng: Random) -> list[T]:
+    return rng.sample(items, len(items))
+
+
+Asker = Callable[[Survey, Brief, Random], Iterable[Draft]]
 
 
 @dataclass(frozen=True)
 class QuestionType:
+    """An asker, with what `register_question_type` says of it."""
+
     name: str
     ask: Any
     """An `Asker`, or `module:name` until it is looked up."""
@@ -27,12 +92,11 @@ class QuestionType:
     levels: tuple[str, ...] = ()
     counts: bool = False
     version: int = 1
+    built_in: bool = False
 
 
-QUESTION_TYPES: Registry[QuestionType | Asker] = Registry("question type", "sate_gym.question_types")
-_built_in: set[str] = set()
-_called: dict[str, str] = {}
-"""By spelling, the names that were registered by a call. They are found without reading every package's metadata."""
+QUESTION_TYPES: dict[str, QuestionType] = {}
+"""By spelling, the types that were registered by a call."""
 
 
 def register_question_type(
@@ -84,37 +148,38 @@ def register_question_type(
         )
     if not callable(ask) and not isinstance(ask, str):
         raise SettingError(f"The question type {quoted(name)} needs a function or module:name, not {quoted(ask)}.")
-    if (key := spelling(name)) in _built_in:
+    if (key := spelling(name)) in map(spelling, TASKS):
         raise SettingError(f"{quoted(name)} is built in, and its questions never change. Choose another name.")
-    if (
-        (known := _called.get(key, ""))
-        and known in QUESTION_TYPES
-        and not replace
-        and _origin(_described(known).ask) != _origin(ask)
-    ):
-        raise SettingError(f"There is already a question type {quoted(known)}. Choose another name, or replace=True.")
+    if (known := QUESTION_TYPES.get(key)) and not replace and _origin(known.ask) != _origin(ask):
+        raise SettingError(
+            f"There is already a question type {quoted(known.name)}. Choose another name, or replace=True."
+        )
     levels = (levels,) if isinstance(levels, str) else tuple(levels)
-    kind = QuestionType(name, ask, task or name, levels, counts, version)
-    QUESTION_TYPES.register(_called.setdefault(key, name), kind, replace=True)
+    QUESTION_TYPES[key] = QuestionType(name, ask, task or name, levels, counts, version)
 
 
-def question_type(name: str, level: str) -> QuestionType:
-    """A type with its function loaded, if it may be asked on this level."""
-    if (known := _registered(spelling(name))) is None:
-        others = ", ".join(spelling(other) for other in QUESTION_TYPES.names() if spelling(other) not in _built_in)
+def registered_type(name: str, level: Level) -> QuestionType:
+    """A type that is not one of the level's own, with its function loaded, if it may be asked on this level."""
+    key = spelling(name)
+    known = QUESTION_TYPES if key in QUESTION_TYPES else _installed() | QUESTION_TYPES
+    if key in map(spelling, TASKS):
+        levels = " or ".join(other.name for other in LEVELS.values() if key in map(spelling, other.tasks))
+        raise SettingError(f"{quoted(name)} cannot be asked on the level {level.name}. Use {levels}.")
+    if (found := known.get(key)) is None:
         raise SettingError(
             f"There is no question type {quoted(name)}. Give one of the level's own tasks, "
-            + (f"or {others}, " if others else "")
+            + (f"or {', '.join(known)}, " if known else "")
             + "or first run the file that registers it: sate-gym --plugin FILE ..."
         )
-    found = _described(known)
-    if found.levels and level not in found.levels:
-        raise SettingError(f"{quoted(known)} cannot be asked on the level {level}. Use {' or '.join(found.levels)}.")
+    if found.levels and level.name not in found.levels:
+        levels = " or ".join(found.levels)
+        raise SettingError(f"{quoted(found.name)} cannot be asked on the level {level.name}. Use {levels}.")
     try:
         return replace(found, ask=pkgutil.resolve_name(found.ask)) if isinstance(found.ask, str) else found
     except (ModuleNotFoundError, AttributeError, ValueError) as error:
         raise SettingError(
-            f"The question type {quoted(known)} cannot be loaded from {found.ask} ({error}). Install or correct it."
+            f"The question type {quoted(found.name)} cannot be loaded from {found.ask} ({error}). "
+            "Install or correct it."
         ) from error
 
 
@@ -127,52 +192,12 @@ def spelling(name: str) -> str:
     return re.sub(r"[\s_-]+", "-", name.strip().lower())
 
 
-def is_built_in(kind: QuestionType) -> bool:
-    return spelling(kind.name) in _built_in
-
-
-def _registered(key: str) -> str | None:
-    if key in _called and _called[key] in QUESTION_TYPES:
-        return _called[key]
-    return next((name for name in QUESTION_TYPES.names() if spelling(name) == key), None)
-
-
-def _described(name: str) -> QuestionType:
-    """An entry point gives the bare function."""
-    found = QUESTION_TYPES[name]
-    return found if isinstance(found, QuestionType) else QuestionType(name, found, name)
+def _installed() -> dict[str, QuestionType]:
+    """The types that packages offer. Reading their metadata takes a moment, so it waits until a name is missing."""
+    points = metadata.entry_points(group="sate_gym.question_types")
+    return {spelling(point.name): QuestionType(point.name, point.value, point.name) for point in points}
 
 
 def _origin(ask: Any) -> Any:
     """A notebook's cell may be run twice, and then registers a new function of the same name."""
     return (ask.__module__, ask.__qualname__) if getattr(ask, "__name__", "<lambda>") != "<lambda>" else ask
-
-
-def _register_built_in() -> None:
-    def register(name: str, ask: str, task: str, *levels: str) -> None:
-        register_question_type(name, f"sate_gym.worlds.{ask}", task=task, levels=levels, counts="Counting" in task)
-        _built_in.add(spelling(name))
-
-    for task, ask, on_easy in (
-        ("Human Counting", "counting:count_people", True),
-        ("Object Counting", "counting:count_objects", True),
-        ("Fine-grained Action and Pose", "people:pose", False),
-        ("Human-Object Interaction", "people:interaction", False),
-        ("Human Existence", "existence:person_exists", True),
-        ("Object Existence", "existence:object_exists", True),
-        ("Relative Distance to Human", "spatial:distance_to_person", False),
-        ("Relative Distance to Object", "spatial:distance_to_object", False),
-        ("View-Specific Depth Ordering", "spatial:depth_order", False),
-        ("View-Specific Direction", "spatial:direction", False),
-    ):
-        register(task, f"questions.{ask}", task, *["easy"] * on_easy, "normal", "hard")
-        register(f"lifelike {task}", f"lifelike.questions.{ask}", task, "lifelike")
-    for task, ask in (
-        ("Object Colour", "object_colour"),
-        ("Shirt Colour", "shirt_colour"),
-        ("Object Recognition", "object_on_table"),
-    ):
-        register(f"search {task}", f"search.questions:{ask}", task, "search")
-
-
-_register_built_in()

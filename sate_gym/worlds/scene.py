@@ -1,19 +1,19 @@
-"""A room at one instant: what stands where, and the cameras that see it."""
+"""A room at one instant: what stands where, the cameras that see it, and the words that name each thing."""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from random import Random
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from sate_gym.core.images import Size
-from sate_gym.worlds.camera import Camera
-from sate_gym.worlds.colours import NAMED
-from sate_gym.worlds.people import Build, Part, Pose, figure
-from sate_gym.worlds.props import FLOOR_KINDS, model
-from sate_gym.worlds.room import Room
+from sate_gym.worlds.paints import NAMED
+from sate_gym.worlds.people import Part, Pose, figure
+from sate_gym.worlds.props import ALL_FLOOR_KINDS, model
+from sate_gym.worlds.raster import Camera
 from sate_gym.worlds.shapes import Floats, Ints, Mesh
 
 PAINTS = 8
@@ -30,7 +30,8 @@ class Thing:
         z: The height of what it stands on.
         heading: The way it faces, in degrees anticlockwise from +x as seen from above.
         colour: The colour by which it is named; for a person, the shirt's. Empty for furniture.
-        shade: The paint of furniture, as 0xRRGGBB, which no question names.
+        shade: Its paint, as 0xRRGGBB, where that is not exactly `colour`. No question names it.
+        shape: Its own mesh, in place of the usual one of its kind.
     """
 
     kind: str
@@ -40,17 +41,18 @@ class Thing:
     heading: float = 0
     colour: str = ""
     shade: int = 0
+    shape: Mesh | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         """Ways to describe it, each of which fits nothing else in its scene."""
-        return (f"the {self.colour} {self.kind.removeprefix('big ')}" if self.colour else f"the {self.kind}",)
+        return (f"the {self.colour} {noun(self.kind)}" if self.colour else f"the {self.kind}",)
 
     def mesh(self) -> Mesh:
-        return model(self.kind)
+        return self.shape or model(self.kind)
 
     def paints(self) -> tuple[int, ...]:
-        return (NAMED.get(self.colour, self.shade),) * PAINTS
+        return (self.shade or NAMED.get(self.colour, 0),) * PAINTS
 
     def spot(self, ahead: float, left: float) -> tuple[float, float]:
         """The place on the floor at an offset in this thing's own frame."""
@@ -64,19 +66,6 @@ class Thing:
     def bearing(self, x: float, y: float) -> float:
         """Where a place lies as this thing faces: 0 ahead, 90 to its left, −90 to its right."""
         return (math.degrees(math.atan2(y - self.y, x - self.x)) - self.heading + 180) % 360 - 180
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Modelled(Thing):
-    """A thing that brings its own mesh. If it has both a colour and a shade, the shade is what it is painted in."""
-
-    shape: Mesh
-
-    def mesh(self) -> Mesh:
-        return self.shape
-
-    def paints(self) -> tuple[int, ...]:
-        return (self.shade or NAMED.get(self.colour, 0),) * PAINTS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -114,11 +103,23 @@ class Person(Thing):
         return tuple(f"the person {word} the {self.colour} shirt" for word in ("in", "wearing", "with"))
 
     def mesh(self) -> Mesh:
-        return figure(self.pose, Build(self.long_hair, bool(self.hat), self.held, self.hand))
+        return figure(self.pose, self.long_hair, bool(self.hat), self.held, self.hand)
 
     def paints(self) -> tuple[int, ...]:
         hat, held = NAMED.get(self.hat, 0), NAMED.get(self.held_colour, 0)
         return NAMED[self.colour], self.trousers, self.skin, self.hair, hat, held, 0, 0
+
+
+class Room(NamedTuple):
+    """The paints of the hall round the furnished carpet."""
+
+    radius: float
+    """Of the carpet. Nothing stands outside it."""
+    wall: int
+    floor: int
+    carpet: int
+    plain: bool = False
+    """Bare grey surroundings, which leave all the colour to the evidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,7 @@ class Scene:
     @property
     def floor_props(self) -> list[Thing]:
         """The coloured things that stand on the floor."""
-        return [thing for thing in self.of_kind(*FLOOR_KINDS, "big ball") if not thing.z]
+        return [thing for thing in self.of_kind(*ALL_FLOOR_KINDS, "big ball") if not thing.z]
 
     def of_kind(self, *kinds: str) -> list[Thing]:
         """The things of any of these kinds."""
@@ -174,3 +175,38 @@ class Scene:
         paint = np.concatenate([mesh.paint for mesh in meshes])
         own = np.array([thing.paints() for thing in self.things])[owner, np.maximum(-1 - paint, 0)]
         return Mesh(corners, np.where(paint < 0, own, paint), np.concatenate([mesh.part for mesh in meshes])), owner
+
+
+def describe(thing: Thing, rng: Random | None = None) -> str:
+    """Words for a person or prop that fit nothing else in its scene.
+
+    Args:
+        thing: Whom or what to describe.
+        rng: With it, the wording varies. Options go without, so that they read alike.
+
+    Returns:
+        A phrase in lower case, such as `the person in the red shirt`.
+
+    >>> describe(Thing(kind="barrel", x=0, y=0, colour="red"))
+    'the red barrel'
+    """
+    names = thing.names
+    return rng.choice(names) if rng and len(names) > 1 else names[0]
+
+
+def noun(kind: str) -> str:
+    return "ball" if kind == "big ball" else kind
+
+
+def plural(kind: str) -> str:
+    if kind.endswith("phy"):
+        return kind[:-1] + "ies"
+    return noun(kind) + ("es" if kind.endswith("x") else "s")
+
+
+def one(phrase: str) -> str:
+    return f"{'an' if phrase[0] in 'aeiou' else 'a'} {phrase}"
+
+
+def capital(phrase: str) -> str:
+    return phrase[0].upper() + phrase[1:]

@@ -13,9 +13,6 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Point = tuple[float, float, float]
 
-MAIN, TROUSERS, SKIN, HAIR, HAT, HELD, BAG, STRIPE = range(-1, -9, -1)
-"""Paints that each thing fills in for itself, so that one mesh serves every colour. Other paints are 0xRRGGBB."""
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Mesh:

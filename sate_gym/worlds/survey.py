@@ -1,15 +1,14 @@
-"""What each view of a scene shows, measured by rendering them all at a small size."""
+"""What each view of a scene shows, measured by rendering them all at a small size, and which views are enough."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Collection, Iterable
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from sate_gym.core.images import Size
-from sate_gym.worlds.camera import frames, project
 from sate_gym.worlds.people import Part
-from sate_gym.worlds.raster import FACE_MASK, Raster, as_key
+from sate_gym.worlds.raster import FACE_MASK, Raster, as_key, frames, project
 from sate_gym.worlds.scene import Scene, Thing
 from sate_gym.worlds.shapes import Flags, Floats, Ints
 
@@ -140,3 +139,30 @@ def _view_sets(flags: Flags) -> list[int]:
     """View × n flags, as n sets of views."""
     sets: list[int] = np.packbits(flags, axis=0, bitorder="little")[0].tolist()
     return sets
+
+
+def first_views(needs: Collection[Sight], at_once: bool) -> int:
+    """The views that show everything needed, or else those that wholly hide something. There is no middle case."""
+    if not all(sight.shown for sight in needs):
+        return 0
+    together = Sight(0xFF, 0).along_with(*needs)
+    return together.shown if at_once else together.hidden
+
+
+def views_in(view_set: int) -> tuple[int, ...]:
+    """The 1-based views of a set of bits."""
+    return tuple(view + 1 for view in range(view_set.bit_length()) if view_set >> view & 1)
+
+
+@lru_cache(maxsize=1024)
+def sufficient_sets(shown: frozenset[int], num_views: int) -> tuple[tuple[int, ...], ...]:
+    """The minimal sets of views that have a view in common with each of `shown`, smallest first.
+
+    >>> sufficient_sets(frozenset({0b011, 0b110}), 3)
+    ((2,), (1, 3))
+    """
+    subsets = np.arange(1 << num_views)
+    enough = (subsets & np.array(list(shown))[:, None]).all(axis=0)
+    smaller = subsets & ~(1 << np.arange(num_views))[:, None]
+    minimal = enough & ~(enough[smaller] & (smaller != subsets)).any(axis=0)
+    return tuple(sorted(map(views_in, np.flatnonzero(minimal).tolist()), key=lambda views: (len(views), views)))

@@ -67,7 +67,7 @@ def small(tiny, short_prompt):
 def exported(tmp_path_factory):
     """Generated scenes in SATE-Bench's layout: test questions, training rows and demonstrations."""
     from sate_gym.worlds.export import Order, export
-    from sate_gym.worlds.levels import parse_spec
+    from sate_gym.worlds.source import parse_spec
 
     folder = tmp_path_factory.mktemp("exported")
     counts = {"questions": 4, "train_rows": 12, "val_rows": 4, "demonstrations": 8}

@@ -8,7 +8,7 @@ from sate_agents.chat import Picture
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Size
 from sate_gym.sate.records import Question
-from sate_gym.worlds.search.layout import Bays
+from sate_gym.worlds.search import Bays
 from sate_gym.worlds.source import GeneratedSource, scene_of
 from train_grpo.training_sets import Episodes, TrainingSet
 

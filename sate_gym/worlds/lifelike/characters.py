@@ -1,20 +1,32 @@
-"""People who share shirt colours, and the words that tell them apart."""
+"""People in many clothes, who share shirt colours, and the words that tell them apart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from sate_gym.worlds.colours import BRIGHT, CREAM, DARK, HAIRS, NAMED, SKINS
-from sate_gym.worlds.lifelike.figures import HEADWEAR, Outfit, dressed, posed
-from sate_gym.worlds.lifelike.materials import Material, mixed
-from sate_gym.worlds.people import Limb, Part, Pose
-from sate_gym.worlds.questions.words import one
-from sate_gym.worlds.scene import Person
-from sate_gym.worlds.shapes import Mesh
+from sate_gym.worlds.paints import (
+    BAG,
+    BRIGHT,
+    CREAM,
+    DARK,
+    HAIRS,
+    HAT,
+    MAIN,
+    NAMED,
+    SKIN,
+    SKINS,
+    STRIPE,
+    TROUSERS,
+    Material,
+    mixed,
+)
+from sate_gym.worlds.people import FOREARM, SHIN, THIGH, UPPER_ARM, Limb, Part, Pose, bare_head, jointed, still_pose
+from sate_gym.worlds.scene import Person, one
+from sate_gym.worlds.shapes import Mesh, ball, box, join, lathe, panel, rotation
 
 SHIRTS = tuple(colour for colour in NAMED if colour != "brown")
 """In changing light, brown is too like orange, and like skin."""
@@ -33,11 +45,23 @@ FEATURE_PARTS = {
     "stripes": (Part.SHIRT,),
     "hair": (Part.HEAD,),
 }
+_HEADWEAR = ("cap", "hat", "woolly hat")
 _FAIR_HAIRS = {"blond": 0xDDC08A, "grey": 0xC2C2C4}
 _HAT_COLOURS = tuple(colour for colour in BRIGHT if colour != "yellow")  # which might be blond hair
 _SKINS = (*SKINS, 0x94643F, 0x7A5236)
 _JITTER = 4
 """Degrees by which a shoulder or an elbow may be off its pose."""
+
+
+class Outfit(NamedTuple):
+    """What changes a figure's shape, as opposed to its colours."""
+
+    legwear: str = "trousers"
+    long_sleeves: bool = False
+    striped: bool = False
+    headwear: str = ""
+    long_hair: bool = False
+    backpack: bool = False
 
 
 class Feature(NamedTuple):
@@ -90,7 +114,7 @@ class Character(Person):
         )
 
     def mesh(self) -> Mesh:
-        return dressed(self.pose, self.outfit, self.held, self.hand).scaled(1, 1, self.stature)
+        return _dressed(self.pose, self.outfit, self.held, self.hand).scaled(1, 1, self.stature)
 
     def paints(self) -> tuple[int, ...]:
         shirt, hat, held, bag = (
@@ -98,16 +122,7 @@ class Character(Person):
         )
         stripe = DARK if self.colour in ("white", "yellow") else CREAM
         cloth = Material.CLOTH.paint
-        return (
-            cloth(shirt),
-            cloth(self.trousers),
-            self.skin,
-            self.hair,
-            hat,
-            held,
-            cloth(bag),
-            stripe,
-        )
+        return cloth(shirt), cloth(self.trousers), self.skin, self.hair, hat, held, cloth(bag), stripe
 
     @property
     def footprint(self) -> tuple[float, float, float]:
@@ -140,7 +155,7 @@ def cast(count: int, with_headwear: int, with_backpacks: int, rng: Random) -> li
 
 def in_pose(person: Character, posture: str, stance: str, arms: str, held: str, hand: str, rng: Random) -> Character:
     """No two hold a pose in quite the same way. An arm that holds something keeps to the pose, and so to its circle."""
-    pose = posed(posture, stance, arms, hand)
+    pose = still_pose(posture, stance, arms, hand)
     left, right = (
         limb if side == hand else Limb(*(angle + rng.uniform(-_JITTER, _JITTER) for angle in limb))
         for side, limb in (("left", pose.left_arm), ("right", pose.right_arm))
@@ -166,7 +181,7 @@ def _person(shirt: str, headwear: bool, backpack: bool, rng: Random) -> Characte
         legwear=rng.choices(("trousers", "shorts", "skirt"), (6, 2.5, 1.5))[0],
         long_sleeves=rng.random() < 0.45,
         striped=rng.random() < 0.25 and shirt not in ("black", "white"),
-        headwear=rng.choice(HEADWEAR) if headwear else "",
+        headwear=rng.choice(_HEADWEAR) if headwear else "",
         long_hair=rng.random() < 0.35,
         backpack=backpack,
     )
@@ -213,6 +228,72 @@ def _footprint(
     posture: str, stance: str, arms: str, held: str, hand: str, backpack: bool
 ) -> tuple[float, float, float]:
     widest = Outfit("skirt", headwear="hat", backpack=backpack)
-    x, y = dressed(posed(posture, stance, arms, hand), widest, held, hand).corners[:2].reshape(2, -1)
+    x, y = _dressed(still_pose(posture, stance, arms, hand), widest, held, hand).corners[:2].reshape(2, -1)
     ahead, left = round(float(x.min() + x.max()) / 2, 2), round(float(y.min() + y.max()) / 2, 2)
     return ahead, left, round(float(np.hypot(x - ahead, y - left).max()) + 0.07, 2)
+
+
+def _dressed(pose: Pose, outfit: Outfit, held: str, hand: str) -> Mesh:
+    limbs = partial(_limbs, outfit.legwear, outfit.long_sleeves)
+    torso, head = _torso(outfit.striped, outfit.backpack), _head(outfit.long_hair, outfit.headwear)
+    return jointed(pose, _hips(outfit.legwear), torso, head, limbs, held, hand)
+
+
+@cache
+def _hips(legwear: str) -> Mesh:
+    if legwear == "skirt":
+        return lathe([(0.3, -0.36), (0.2, -0.05), (0.17, 0.08)], TROUSERS, 10).scaled(0.8, 1, 1).named(Part.LEGWEAR)
+    return lathe([(0.08, -0.11), (0.18, -0.05), (0.17, 0.08)], TROUSERS).scaled(0.7, 1, 1).named(Part.LEGWEAR)
+
+
+@cache
+def _torso(striped: bool, backpack: bool) -> Mesh:
+    """A collar marks the front."""
+    profile = [(0.19, 0.02), (0.18, 0.13), (0.18, 0.18), (0.195, 0.29), (0.205, 0.34), (0.22, 0.45), (0.22, 0.5)]
+    bands = [lathe(profile[n : n + 2], STRIPE if striped and n % 2 else MAIN, 10, (18, 378)) for n in range(6)]
+    shirt = join(*bands, lathe([profile[-1], (0.15, 0.56), (0, 0.58)], MAIN, 10, (18, 378))).scaled(0.66, 1, 1)
+    collar = [
+        panel(0.08, 0.035, (0, 0, 0), CREAM).turned(rotation(s * 35, -25)).at(0.14, s * 0.045, 0.5) for s in (1, -1)
+    ]
+    pieces = [shirt.named(Part.SHIRT), *collar, lathe([(0.05, 0.55), (0.048, 0.66)], SKIN, 6)]
+    if backpack:
+        bag = lathe([(0, 0.12), (0.16, 0.13), (0.16, 0.42), (0.1, 0.5), (0, 0.52)], BAG).scaled(0.72, 1, 1).at(-0.22)
+        pieces.append(join(bag, box((0.05, 0.19, 0.15), (-0.335, 0, 0.17), BAG)).named(Part.BACKPACK))
+        pieces += [box((0.3, 0.035, 0.26), (0, y, 0.3), DARK) for y in (-0.12, 0.12)]
+    return join(*pieces)
+
+
+@cache
+def _head(long_hair: bool, headwear: str) -> Mesh:
+    pieces = [bare_head(long_hair)]
+    if headwear == "hat":
+        pieces.append(lathe([(0, 0.08), (0.27, 0.07), (0.15, 0.11), (0.13, 0.22), (0, 0.24)], HAT, 10))
+    elif headwear == "cap":
+        peak = lathe([(0, 0.055), (0.15, 0.055), (0, 0.085)], HAT, 6, (-90, 90)).scaled(1.5, 1, 1).at(0.08)
+        pieces += [ball(0.172, HAT, 10, 3, (15, 90)).at(z=0.012), peak]
+    elif headwear:
+        pieces += [
+            lathe([(0.172, 0.05), (0.172, 0.12), (0.11, 0.21), (0, 0.24)], HAT, 10),
+            ball(0.05, HAT, 6, 3).at(z=0.26),
+        ]
+    return join(pieces[0], *(piece.named(Part.HAT) for piece in pieces[1:])).scaled(0.86, 0.82, 0.92).at(z=-0.01)
+
+
+@cache
+def _limbs(legwear: str, long_sleeves: bool, side: str) -> tuple[Mesh, ...]:
+    arm, leg = (Part.LEFT_ARM, Part.LEFT_LEG) if side == "left" else (Part.RIGHT_ARM, Part.RIGHT_LEG)
+    sleeve, cuff = (MAIN if long_sleeves else SKIN), -0.17
+    upper_arm = join(
+        lathe([(0, -UPPER_ARM - 0.03), (0.047, -UPPER_ARM), (0.052, cuff)], sleeve, 6),
+        lathe([(0.06, cuff), (0.064, 0), (0.03, 0.045), (0, 0.05)], MAIN, 6),
+    )
+    forearm = lathe([(0.033, 0.03 - FOREARM), (0.047, -0.06), (0.045, 0.01)], sleeve, 6).named(arm)
+    hand = ball(0.048, SKIN, 6, 3).scaled(1, 0.8, 1.3).at(z=-FOREARM).named(Part.HANDS)
+    lower = TROUSERS if legwear == "trousers" else SKIN
+    thigh = join(
+        lathe([(0, -THIGH - 0.06), (0.066, -THIGH), (0.074, -0.32)], lower, 7),
+        lathe([(0.082, -0.32), (0.096, 0.02)], TROUSERS, 7),
+    )
+    shin = lathe([(0.045, -SHIN), (0.068, -0.12), (0.064, 0.01)], lower, 7)
+    shoe = join(box((0.17, 0.1, 0.08), (0.02, 0, -0.06), DARK), box((0.26, 0.105, 0.035), (0.06, 0, -0.07), CREAM))
+    return upper_arm.named(arm), join(forearm, hand), thigh.named(leg), shin.named(leg), shoe.named(leg)

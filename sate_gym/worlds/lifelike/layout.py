@@ -2,30 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import count
 from random import Random
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from sate_gym.worlds.camera import Camera
-from sate_gym.worlds.colours import BRIGHT
-from sate_gym.worlds.floor import Floor, NoRoomError
-from sate_gym.worlds.layout import keeps_census
-from sate_gym.worlds.levels import Spec
+from sate_gym.core.images import Size
+from sate_gym.worlds.layout import Floor, NoRoomError
+from sate_gym.worlds.levels import World, keeps_census
 from sate_gym.worlds.lifelike.characters import Character, cast, faded, in_pose
-from sate_gym.worlds.lifelike.figures import GESTURES
 from sate_gym.worlds.lifelike.furniture import SHELF_SPOTS, SHELVES, TENT_SPOTS, piece
-from sate_gym.worlds.lifelike.materials import Material
-from sate_gym.worlds.lifelike.objects import FLOOR_KINDS, HELD_KINDS, TABLE_KINDS, prop_shape
+from sate_gym.worlds.lifelike.photo import Stage, photograph
 from sate_gym.worlds.lifelike.rooms import ROOM_KINDS, RoomKind, Shell
-from sate_gym.worlds.lifelike.scene import Count, Counts, Interior
-from sate_gym.worlds.people import SIDES
-from sate_gym.worlds.poses import STANCES
-from sate_gym.worlds.props import SOFA_SEATS, TABLE_HEIGHT, TABLE_SPOTS
-from sate_gym.worlds.room import Room
-from sate_gym.worlds.scene import Modelled, Thing
+from sate_gym.worlds.paints import BRIGHT, Material
+from sate_gym.worlds.people import GESTURES, SIDES, STANCES
+from sate_gym.worlds.props import (
+    ALL_FLOOR_KINDS,
+    ALL_HELD_KINDS,
+    ALL_TABLE_KINDS,
+    SOFA_SEATS,
+    TABLE_HEIGHT,
+    TABLE_SPOTS,
+    model,
+)
+from sate_gym.worlds.raster import Camera
+from sate_gym.worlds.scene import Room, Scene, Thing
 from sate_gym.worlds.shapes import Floats
 
 _CLOTHS = (0x7E8C99, 0x8A9388, 0x968C86, 0x5B6470, 0xC9BBA0, 0x85655C, 0xB9BDB4)
@@ -35,12 +40,66 @@ _NEAREST, _FARTHEST = 1.3, 2.1
 """How far the cameras stand from the furnished part of the floor."""
 
 
-def lay_out_interior(spec: Spec, round_: int, attempt: int) -> Interior:
+class Count(NamedTuple):
+    """A number of things, and the four numbers that a question offers. Each of those is as likely as another."""
+
+    number: int
+    options: range
+    kind: str = ""
+
+    @classmethod
+    def drawn(cls, least: tuple[int, ...], rng: Random, kind: str = "") -> "Count":
+        first = rng.choice(least)
+        return cls(first + rng.randrange(4), range(first, first + 4), kind)
+
+
+class Counts(NamedTuple):
+    """Everything that a question may count. It is drawn apart from the layout, so no count is favoured."""
+
+    people: Count
+    """Not counting those in a tent."""
+    headwear: Count
+    seated: Count
+    in_tent: Count
+    on_floor: Count
+    on_table: Count
+    in_cabinet: Count
+
+    @classmethod
+    def drawn(cls, rng: Random) -> "Counts":
+        people = [Count.drawn(least, rng) for least in ((3, 3, 4), (0,), (0,), (0,))]
+        groups = ((ALL_FLOOR_KINDS, (0, 1, 1, 2)), (ALL_TABLE_KINDS, (0, 1, 1)), (ALL_TABLE_KINDS, (0, 1, 1)))
+        return cls(*people, *(Count.drawn(least, rng, rng.choice(list(kinds))) for kinds, least in groups))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Interior(Scene):
+    shell: Shell
+    counts: Counts
+    furniture: dict[str, Thing]
+    """The `seat` and the `table`, and the `cabinet` and the `tent` if there are any."""
+    contents: dict[str, list[Thing]]
+    """What is on or in each of those. Something closed has no entry."""
+    legible_pixels: ClassVar[int] = 16
+
+    @property
+    def characters(self) -> list[Character]:
+        return [person for person in self.things if isinstance(person, Character)]
+
+    @cached_property
+    def stage(self) -> Stage:
+        return Stage(self.shell, self.geometry[0], self.cameras)
+
+    def photograph(self, camera: Camera, size: Size) -> Image.Image:
+        return photograph(self.stage, camera, size)
+
+
+def lay_out_interior(world: World, round_: int, attempt: int) -> Interior:
     """All of a round's scenes have the same kind of room and number of views, so the search for one favours none."""
-    rng = spec.rng("room", round_)
-    kind, views = rng.choice(ROOM_KINDS), rng.choice(spec.level.views)
-    counts = Counts.drawn(spec.rng("census", round_, 0 if keeps_census(attempt) else attempt))
-    rng = spec.rng("layout", round_, attempt)
+    rng = world.rng("room", round_)
+    kind, views = rng.choice(ROOM_KINDS), rng.choice(world.level.views)
+    counts = Counts.drawn(world.rng("census", round_, 0 if keeps_census(attempt) else attempt))
+    rng = world.rng("layout", round_, attempt)
     # An open room, with cameras high up, is what lets one view settle a question about all of it.
     is_open = rng.random() < 0.25
     tall = [] if is_open else rng.choices(kind.occluders, k=rng.randint(1, 3))
@@ -78,7 +137,7 @@ def _furnish(
         shade = (Material.GRAIN if noun == "cabinet" else Material.CLOTH).paint(
             faded(colour, 0.3) if colour else rng.choice(_CLOTHS)
         )
-        things.append(Modelled(kind=noun, x=x, y=y, heading=heading, colour=colour, shade=shade, shape=piece(name)))
+        things.append(Thing(kind=noun, x=x, y=y, heading=heading, colour=colour, shade=shade, shape=piece(name)))
         if role := {kind.seat: "seat", kind.table: "table"}.get(name, noun if colour else ""):
             furniture[role] = things[-1]
 
@@ -88,14 +147,14 @@ def _furnish(
     if "open tent" in tall:
         contents["tent"] = _line_up(people, in_tent, furniture["tent"], TENT_SPOTS, rng)
     things += _on_the_floor(people, booth, counts.on_floor.kind != "chair", floor, rng)
-    for name, colour in _assortment(list(FLOOR_KINDS), counts.on_floor, rng.randint(4, 6), rng):
+    for name, colour in _assortment(list(ALL_FLOOR_KINDS), counts.on_floor, rng.randint(4, 6), rng):
         things.append(_prop(name, colour, *floor.claim(_reach(name) + 0.06), 0, rng))
 
     places = {"table": (counts.on_table, [(spot, TABLE_HEIGHT) for spot in TABLE_SPOTS])}
     if "open cabinet" in tall:
         places["cabinet"] = counts.in_cabinet, [(spot, height) for spot in SHELF_SPOTS for height in SHELVES]
     for role, (counted, spots) in places.items():
-        wares = _assortment(list(TABLE_KINDS), counted, rng.randint(1, 2), rng)
+        wares = _assortment(list(ALL_TABLE_KINDS), counted, rng.randint(1, 2), rng)
         contents[role] = [
             _prop(*ware, *furniture[role].spot(*spot), furniture[role].heading + rng.uniform(-35, 35), height, rng)
             for ware, (spot, height) in zip(wares, rng.sample(spots, len(wares)), strict=True)
@@ -120,7 +179,7 @@ def _line_up(
 def _on_the_floor(people: list[Character], booth: bool, stools: bool, floor: Floor, rng: Random) -> list[Thing]:
     """People, with their stools and booth. Half stand close to the one before, and so hide each other."""
     things: list[Thing] = []
-    holdable, last = rng.sample(list(HELD_KINDS), len(HELD_KINDS)), None
+    holdable, last = rng.sample(list(ALL_HELD_KINDS), len(ALL_HELD_KINDS)), None
     for number, person in enumerate(people):
         if booth and number == 0:
             x, y, heading = floor.claim(0.72, within=floor.radius - 1.2)
@@ -154,7 +213,7 @@ def _assortment(kinds: list[str], counted: Count, others: int, rng: Random) -> l
 
 def _prop(kind: str, colour: str, x: float, y: float, heading: float, z: float, rng: Random) -> Thing:
     shade = Material.PLASTER.paint(faded(colour, rng.uniform(0, 0.18)))
-    return Modelled(kind=kind, x=x, y=y, z=z, heading=heading, colour=colour, shade=shade, shape=prop_shape(kind))
+    return Thing(kind=kind, x=x, y=y, z=z, heading=heading, colour=colour, shade=shade)
 
 
 @cache
@@ -166,7 +225,7 @@ def _extent(name: str) -> tuple[float, float]:
 
 @cache
 def _reach(kind: str) -> float:
-    return round(float(np.hypot(*prop_shape(kind).corners[:2]).max()), 2)
+    return round(float(np.hypot(*model(kind).corners[:2]).max()), 2)
 
 
 def _ring(views: int, radius: float, ceiling: float, overhead: float, is_open: bool, rng: Random) -> tuple[Camera, ...]:

@@ -1,25 +1,92 @@
 """A picture of a lifelike room: textured and lit, and then put through a lens and a sensor."""
 
 import math
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageFilter
 
 from sate_gym.core.images import Size
-from sate_gym.worlds.camera import NEAR, Camera
-from sate_gym.worlds.lifelike.materials import BLURS, NEUTRAL, SIDE, TEXELS_PER_METRE, atlas
-from sate_gym.worlds.lifelike.stage import FULL_LIGHT, MAP_SIDE, Stage
-from sate_gym.worlds.raster import FACE_MASK, Raster, nearness_of
-from sate_gym.worlds.shapes import Floats, Ints, Point
+from sate_gym.worlds.lifelike.rooms import Shell, lamps, surroundings
+from sate_gym.worlds.paints import DARK_WOOD, WOOD, Material
+from sate_gym.worlds.raster import FACE_MASK, NEAR, Camera, Raster, nearness_of
+from sate_gym.worlds.render import facing_of, normals_of, samples_per_side
+from sate_gym.worlds.shapes import Floats, Ints, Mesh, Point
 
+SIDE, TEXELS_PER_METRE, BLURS = 256, 100, 5
+NEUTRAL = 160
+"""The value of a texel that leaves a colour as it is."""
+MAP_SIDE = 512
+FULL_LIGHT = 170
+"""The value in the map of light that leaves a colour as it is."""
+_SHADOW_SIDE, _POOL_SIDE = 256, 32
 _HEADROOM = 1.6
 """The most that texture and light together may brighten a colour."""
 _STRIP = 2**14
 """Pixels that are textured in one step: few enough to stay in the processor's cache."""
 _GRAIN_SIDE = 256
+
+
+class Stage:
+    """All that a room's pictures share: its faces, their colours in its light, and a map of the light on its floor.
+
+    Per-face arrays have the face last, or are indexed by it. `light_map` has three layers, seen from above:
+    for upright things, for the ground, and for what glows.
+    """
+
+    def __init__(self, shell: Shell, things: Mesh, cameras: Sequence[Camera]) -> None:
+        backdrop = surroundings(shell, cameras)
+        self.shell, self.things = shell, len(things)
+        self.corners = np.concatenate(
+            [things.corners, np.rint(backdrop.corners * 2**14) / 2**14], axis=2, dtype=np.float32
+        )
+        self.normals = x, y, z = normals_of(self.corners)
+        paint = np.concatenate([things.paint, backdrop.paint])
+        self.colours = paint.astype("<u4").view(np.uint8).reshape(-1, 4)[:, [2, 1, 0, 3]].astype(np.float32)
+        self.material = np.where((paint == WOOD) | (paint == DARK_WOOD), Material.GRAIN, paint >> 24)
+        self.glows = self.material >= Material.GLOW
+        self.layer = np.where(self.glows, 2, (z > 0.99) & (self.corners[2, 0] < 0.02))
+
+        rng, (window_x, window_y) = Random(shell.seed + 3), shell.towards_windows
+        angle, slant = rng.uniform(0, 2 * math.pi), rng.uniform(0.15, 0.4)
+        slope = (
+            slant * math.cos(angle) + 0.55 * shell.daylight * window_x,
+            slant * math.sin(angle) + 0.55 * shell.daylight * window_y,
+        )
+        key = (x * slope[0] + y * slope[1] + z) / math.sqrt(1 + slope[0] ** 2 + slope[1] ** 2)
+        self.lit = 0.6 + 0.2 * key + 0.2 * shell.daylight * (x * window_x + y * window_y) + 0.2 * (z < -0.99)
+        """How bright each face is before the camera's own part is added."""
+
+        self.half = max(shell.half_x, shell.half_y) + 0.3
+        casters = self.corners[
+            :, :, (key > 0) & (self.corners[2].max(axis=0) > 0.03) & (self.corners[2].max(axis=0) < 2.7)
+        ]
+        self.light_map = self._light_map(self._shadows(casters, slope), rng.uniform(0.3, 0.55))
+
+    def _shadows(self, corners: Floats, slope: tuple[float, float]) -> Image.Image:
+        """Faces flattened onto the floor along the light, and seen from far above. Rows run with y."""
+        x, y = corners[0] - corners[2] * slope[0], corners[1] - corners[2] * slope[1]
+        above = Camera((0, 0, 100), 90, 90, 100 / (2 * self.half))
+        mask = Raster(np.array([x, y * 9 / 16, 0 * x]), [above], (_SHADOW_SIDE,) * 2).silhouette()
+        return mask.transpose(Image.Transpose.FLIP_TOP_BOTTOM).filter(ImageFilter.BoxBlur(1))
+
+    def _light_map(self, shadows: Image.Image, depth: float) -> NDArray[np.uint8]:
+        shell, (window_x, window_y) = self.shell, self.shell.towards_windows
+        y, x = (np.mgrid[:_POOL_SIDE, :_POOL_SIDE] + 0.5) * (2 * self.half / _POOL_SIDE) - self.half
+        pools = sum(1 / (1 + ((x - at_x) ** 2 + (y - at_y) ** 2) / 5) for at_x, at_y in lamps(shell))
+        nearness = (x * window_x / shell.half_x + y * window_y / shell.half_y).clip(-1, 0.75)
+        corner = np.maximum(shell.half_x - np.abs(x), shell.half_y - np.abs(y)).clip(0, 2) / 2
+        light = (0.72 + 0.45 * pools / np.max(pools) + 0.14 * shell.daylight * nearness) * (0.78 + 0.22 * corner)
+        upright = Image.fromarray((light * FULL_LIGHT).astype(np.uint8)).resize(shadows.size, Image.Resampling.BILINEAR)
+        ground = upright.copy()
+        ground.paste(0, mask=shadows.point([round(value * depth) for value in range(256)]))
+        sides = (MAP_SIDE, MAP_SIDE)
+        layers = upright.resize(sides, Image.Resampling.NEAREST), ground.resize(sides, Image.Resampling.BILINEAR)
+        return np.stack([*map(np.asarray, layers), np.full(sides, 255, np.uint8)])
 
 
 class _Lens(NamedTuple):
@@ -35,15 +102,14 @@ class _Lens(NamedTuple):
 
 def photograph(stage: Stage, camera: Camera, size: Size) -> Image.Image:
     """Edges are sampled several times in each pixel, and texture and light once."""
-    samples = 3 if size[0] <= 200 else 2 if size[0] <= 1280 else 1
+    samples = samples_per_side(size)
     fine, lens = (size[0] * samples, size[1] * samples), _lens(size, samples, camera.barrel)
     corners, origin = _in_front(stage, camera)
     keys = Raster(corners, [camera], fine).depth_buffer().reshape(-1)
     origin = np.append(stage.things, origin)  # a crack between two walls takes the floor's colour
     shading = _shading(stage, camera, size, lens, keys.take(lens.coarse), origin)
 
-    towards = np.array(camera.position, dtype=np.float32)[:, None] - stage.corners[:, 0]
-    facing = np.abs((towards * stage.normals).sum(axis=0)) / np.sqrt((towards * towards).sum(axis=0) + 1e-9)
+    facing = facing_of(stage.corners, stage.normals, camera)
     facing[stage.things :] = 0.7
     brightness = np.where(stage.glows, 1, np.minimum(stage.lit + 0.32 * facing, 1))
     palette = (stage.colours * brightness[:, None]).astype(np.uint8, order="C").view(np.uint32).ravel()[origin]
@@ -148,9 +214,8 @@ def _exposed(picture: Image.Image, stage: Stage, camera: Camera) -> Image.Image:
         picture.paste((255, 255, 255), mask=glare)
     if sharpness < 0.6 and scale >= 0.25:
         blur = rng.uniform(0.4, 1.3) * scale
-        picture = picture.filter(
-            ImageFilter.BoxBlur((2 * blur, 0) if sharpness < 0.15 else blur)
-        )  # shaken, or unfocused
+        shaken = sharpness < 0.15  # or else out of focus
+        picture = picture.filter(ImageFilter.BoxBlur((2 * blur, 0) if shaken else blur))
 
     grain = _grain(min(round(rng.uniform(1.5, 4.5) / shell.exposure**2 * min(1, math.sqrt(scale) + 0.2)), 8))
     noise, shift = Image.new("RGB", picture.size), rng.randrange(_GRAIN_SIDE)
@@ -168,3 +233,56 @@ def _grain(strength: int) -> Image.Image:
         -0.9, 0.9, (_GRAIN_SIDE, _GRAIN_SIDE, 3)
     )
     return Image.fromarray(np.rint(128 + strength * noise).astype(np.uint8))
+
+
+@cache
+def atlas() -> NDArray[np.uint8]:
+    """Material × blur × row × column. Each tile repeats without a seam, and each blur is twice the one before."""
+    tiles = [np.array(_tiles())]
+    for reach in (1, 2, 4, 8)[: BLURS - 1]:
+        tiles.append(_smoothed(tiles[-1], reach))
+    texels: NDArray[np.uint8] = np.rint(np.stack(tiles, axis=1) * NEUTRAL).clip(0, 255).astype(np.uint8)
+    return texels
+
+
+def _smoothed(tile: Floats, reach: int) -> Floats:
+    for axis in (-1, -2):
+        tile = (np.roll(tile, reach, axis) + 2 * tile + np.roll(tile, -reach, axis)) / 4
+    return tile
+
+
+def _tiles() -> list[Floats]:
+    rng = np.random.RandomState(0)  # the one numpy generator whose stream is promised never to change
+    row, column = np.mgrid[:SIDE, :SIDE]
+
+    def cells(height: int, width: int, shift: int = 0) -> Floats:
+        """A value from −1 to 1 for each cell of a grid, whose rows are each `shift` further along."""
+        values = rng.uniform(-1, 1, (SIDE // height, SIDE // width)).astype(np.float32)
+        grid: Floats = values[row // height, (column + row // height * shift) % SIDE // width]
+        return grid
+
+    def joints(height: int, width: int, shift: int = 0) -> Floats:
+        lines: Floats = ((row % height == 0) | ((column + row // height * shift) % width == 0)).astype(np.float32)
+        return lines
+
+    def cloud(size: int) -> Floats:
+        return _smoothed(_smoothed(_smoothed(cells(size, size, 5), size // 2), size // 4), max(size // 8, 1))
+
+    fine, streaks = cells(1, 1), _smoothed(cells(1, 64, 23), 1)
+    tiles = {
+        Material.PLASTER: 0.05 * cloud(32) + 0.02 * fine,
+        Material.BOARDS: 0.13 * cells(16, 128, 48) + 0.2 * streaks - 0.45 * joints(16, 128, 48),
+        Material.TILES: 0.05 * cells(32, 32) + 0.06 * cloud(8) - 0.4 * joints(32, 32),
+        Material.CHECKS: 0.5 * ((row // 32 + column // 32) % 2) - 0.3 + 0.05 * cloud(8),
+        Material.BRICK: 0.17 * cells(8, 32, 16) + 0.08 * fine + 0.45 * joints(8, 32, 16),
+        Material.CARPET: 0.15 * fine + 0.1 * cloud(4) + 0.07 * cloud(32),
+        Material.CONCRETE: 0.16 * cloud(64) + 0.1 * cloud(16) + 0.07 * fine - 0.3 * joints(256, 256),
+        Material.CLOTH: 0.06 * fine + 0.13 * cloud(8),
+        Material.GRAIN: 0.26 * streaks + 0.05 * cloud(16),
+        Material.WALLPAPER: 0.13 * (column // 8 % 2) - 0.06 - 0.2 * ((column % 16 // 2 == 2) & (row % 16 < 4)),
+        Material.PANELS: 0.03 * cells(64, 64) - 0.4 * joints(64, 64) + 0.03 * fine,
+        Material.MOTTLE: 0.5 * cloud(8) + 0.4 * cloud(16) + 0.08 * fine,
+        Material.RIBS: 0.06 * np.abs(column % 16 - 8) - 0.26 + 0.05 * cloud(32),
+        Material.TREES: 0.45 * cloud(4) + 0.4 * cloud(16) + 0.3 * cloud(64),
+    }
+    return [(1 + tiles.get(material, 0 * fine)).astype(np.float32) for material in Material]

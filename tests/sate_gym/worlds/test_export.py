@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -33,6 +34,15 @@ def test_the_reader_gets_back_the_sources_questions_and_evidence(folder, setting
             assert abs(source.load_view(question, view, (128, 72)).astype(int) - image).mean() < 5
 
 
+@pytest.mark.parametrize("setting", ["active", "passive"])
+@pytest.mark.parametrize("commit", ["1c33e64", "589037d"])
+def test_exports_of_earlier_releases_are_read_whole(commit, setting):
+    stored = Path(__file__).parent / f"stored/export-{commit}"
+    read, source = read_questions(stored, setting), open_generated("generated:easy/test", setting)
+    assert read.summary.generated and read_training_rows(stored, "train").summary.generated
+    assert [msgspec.structs.replace(q, image_paths=()) for q in read.records] == [source.question(i) for i in range(3)]
+
+
 def test_half_the_rows_should_explore_and_no_two_parts_share_a_scene(folder):
     train, val = (read_training_rows(folder, split) for split in ("train", "val"))
     assert (len(train.records), len(val.records), train.summary.generated) == (20, 2, True)
@@ -49,7 +59,7 @@ def test_demonstrations_take_a_shortest_way_to_the_evidence_and_answer(folder):
     assert len(episodes) == 20
     for episode in episodes:
         views, actions = ([turn[key] for turn in episode["turns"]] for key in ("view", "action"))
-        sufficient, ring = episode["generated"]["sufficient"], episode["num_views"]
+        sufficient, ring = episode["evidence"], episode["num_views"]
         assert episode["format"] == 1 and actions[-1] == episode["answer"]
         assert suffices(views, sufficient) and len(views) == fewest_steps(views[0], ring, sufficient)
         assert views[1:] == [

@@ -18,10 +18,10 @@ EXAMPLE = Path(__file__).parents[3] / "examples/custom_question_type.py"
 
 @pytest.fixture(autouse=True)
 def forget_types():
-    before = set(QUESTION_TYPES.names())
+    before = set(QUESTION_TYPES)
     yield
-    for name in set(QUESTION_TYPES.names()) - before:
-        QUESTION_TYPES.unregister(name)
+    for name in set(QUESTION_TYPES) - before:
+        del QUESTION_TYPES[name]
 
 
 def long_hair(survey, brief, rng):
@@ -69,9 +69,7 @@ def test_a_changed_function_gives_other_questions_and_another_fingerprint():
     assert len(seen) == 3
 
 
-@pytest.mark.parametrize(
-    "name", ["Human Counting", "human_counting", "search Shirt Colour", "", "a+b", "a&b", "a:b", 3]
-)
+@pytest.mark.parametrize("name", ["Human Counting", "human_counting", "", "a+b", "a&b", "a:b", 3])
 def test_built_in_and_unusable_names_are_refused(name):
     with pytest.raises(SettingError, match=r"built in|cannot be called"):
         register_question_type(name, long_hair, replace=True)
@@ -83,7 +81,13 @@ def test_a_taken_name_an_unknown_one_and_a_wrong_level_are_refused():
     with pytest.raises(SettingError, match="replace=True"):
         register_question_type("long-hair", always(None))
     register_question_type("Lost", "no_such_module:ask")
-    for types, cure in (("long-hair", "Use hard"), ("bald", "--plugin"), ("", "types must"), ("lost", "Install")):
+    for types, cure in (
+        ("long-hair", "Use hard"),
+        ("view-specific-direction", "Use normal or hard"),
+        ("bald", "--plugin"),
+        ("", "types must"),
+        ("lost", "Install"),
+    ):
         with pytest.raises(SettingError, match=cure):
             open_generated(f"generated:easy/val?types={types}", "active")
 

@@ -1,5 +1,5 @@
 import math
-import pkgutil
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -10,12 +10,13 @@ from PIL import Image
 
 from sate_gym.core.images import fitted_box
 from sate_gym.sate.actions import Action, view_after
-from sate_gym.worlds.camera import Camera
-from sate_gym.worlds.levels import LEVELS, parse_spec
-from sate_gym.worlds.poses import still_pose
+from sate_gym.worlds.clips import open_generated_clips
+from sate_gym.worlds.levels import LEVELS, World
+from sate_gym.worlds.people import still_pose
+from sate_gym.worlds.raster import Camera
 from sate_gym.worlds.render import instance_map, render
-from sate_gym.worlds.room import Room
-from sate_gym.worlds.scene import Person, Scene, Thing
+from sate_gym.worlds.scene import Person, Room, Scene, Thing
+from sate_gym.worlds.source import open_generated, survey_of
 
 levels, seeds = st.sampled_from(list(LEVELS)), st.integers(0, 2**32)
 GREY_ROOM = Room(3, 0x999999, 0x999999, 0, plain=True)
@@ -23,8 +24,7 @@ FRONT = Camera.aimed((5, 0, 1.2), (0, 0, 1.1), 5)
 
 
 def some_scene(level, seed):
-    spec = parse_spec(f"generated:{level}/train")
-    return pkgutil.resolve_name(spec.level.layout)(spec, seed, 0)
+    return survey_of(World(LEVELS[level], "train", 0), seed, 0).scene
 
 
 def axes(camera):
@@ -82,7 +82,7 @@ def test_what_stands_to_a_cameras_left_is_on_the_left_of_its_picture():
 
 @pytest.mark.parametrize(("heading", "arm_on_the_right", "eyes"), [(0, True, True), (180, False, False)])
 def test_a_left_arm_and_a_face_show_where_they_should(heading, arm_on_the_right, eyes):
-    pose = still_pose("standing", raised="left")
+    pose = still_pose("standing", arms="left")
     person = Person(x=0, y=0, heading=heading, colour="red", pose=pose, trousers=0, skin=0xC08050, hair=0)
     scene = Scene(GREY_ROOM, (person,), (FRONT,))
     rows, columns = np.nonzero(instance_map(scene, FRONT, (640, 360)) == 0)
@@ -117,3 +117,16 @@ def test_other_shapes_are_letterboxed(size):
         == picture.any(axis=2).sum()
         == width * height
     )
+
+
+@pytest.mark.parametrize("name", [*LEVELS, "clip"])
+def test_released_pictures_do_not_change(name):
+    """The stored pictures are those of generator version 1. Another processor may round a few pixels differently."""
+    if name == "clip":
+        clips = open_generated_clips("generated:normal/test")
+        picture = clips.open_video(clips.query(0)).frame(30, (128, 72))
+    else:
+        source = open_generated(f"generated:{name}/test", "active")
+        picture = source.load_view(source.question(0), 1, (128, 72))
+    with Image.open(Path(__file__).parent / f"stored/{name}.png") as released:
+        assert (np.abs(picture.astype(int) - released) > 1).mean() < 0.005
