@@ -22,7 +22,7 @@ from sate_agents.models.local.prefix_cache import one_encoder
 from train_grpo import load_recipe
 from train_grpo.data import open_data
 from train_grpo.folder import Folder
-from train_grpo.grpo import build_trainer
+from train_grpo.trainer import EpisodeTrainer
 
 
 def matrix_rate(dtype):
@@ -57,7 +57,7 @@ class Meter(TrainerCallback):
 
 def measured(recipe, data, start, meter):
     with tempfile.TemporaryDirectory() as scratch:
-        trainer = build_trainer(recipe, start, data, Folder(Path(scratch)), resuming=True)
+        trainer = EpisodeTrainer(recipe, start, data, Folder(Path(scratch)), resuming=True)
         trainer.add_callback(meter)
         trainer.train()
     return meter

@@ -1,15 +1,15 @@
-"""GRPO training for view-seeking, on TRL. See docs/training.md."""
+"""GRPO training for view-seeking, on TRL. See docs/train.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from train_grpo.launch import train
-    from train_grpo.recipe import Recipe, load_recipe
+    from train_grpo.config import Recipe, load_recipe
     from train_grpo.rules import TrainingRules, register_training_rules
+    from train_grpo.training import train
 
 __all__ = ["Recipe", "TrainingRules", "load_recipe", "register_training_rules", "train"]
-_HOMES = {"train": "launch", "Recipe": "recipe", "load_recipe": "recipe"}
+_HOMES = {"train": "training", "Recipe": "config", "load_recipe": "config"}
 
 
 def __getattr__(name: str) -> Any:

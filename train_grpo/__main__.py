@@ -6,7 +6,7 @@ from sate_gym.core.errors import plain_errors
 from train_grpo.command import train
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(train)
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from trl.trainer.grpo_config import GRPOConfig
 
 from sate_agents.ranks import launched_rank
 from sate_gym.core.errors import SettingError, quoted
-from train_grpo.recipe import Recipe
+from train_grpo.config import Recipe
 
 
 def _shared(recipe: Recipe, folder: Path) -> dict[str, Any]:
@@ -116,5 +116,6 @@ def warm_start_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
         warmup_steps=recipe.warm_steps // 20,
         per_device_train_batch_size=recipe.warm_batch_size or recipe.batch_size,
         save_strategy="no",
+        save_total_limit=2,  # the older checkpoint is deleted before the newer one is marked as complete
         report_to="none",
     )

@@ -19,9 +19,11 @@ import typer
 from sate_agents.policy import Episode, Policy
 from sate_gym.core.errors import SateGymError, plain_errors
 from sate_gym.core.setting_files import parse_assignments
-from sate_gym.sate.actions import Action
-from train_grpo.launch import check_machine, out_of_memory_explained
-from train_grpo.recipe import Recipe, load_recipe
+from sate_gym.sate.actions import ACTION_LETTERS, Action
+from train_grpo.config import Recipe, load_recipe
+from train_grpo.data import open_data
+from train_grpo.folder import Folder
+from train_grpo.machine import check_machine, cudnn_attention, out_of_memory_explained
 from train_grpo.sampling.vllm_client import VllmClient
 from train_grpo.settings import VllmServer
 
@@ -79,13 +81,12 @@ def check(
     }
     for recipe in recipes.values():
         check_machine(recipe, "With --cpu, the check runs on a very small model.")
-    from train_grpo.random_model import save_random_model
 
     # A server must be able to read the adapter, and may not see this machine's temporary folder.
     scratch = tempfile.TemporaryDirectory(prefix="sate-gym-check-", dir=Path.cwd() if vllm_url else None)
     with scratch as folder, out_of_memory_explained():
         if "model" not in given:
-            save_random_model(Path(folder, "model"), cpu)
+            _save_random_model(Path(folder, "model"), cpu)
         for number, (style, recipe) in enumerate(recipes.items()):
             full = recipe.replace(model=given.get("model", Path(folder, "model")))
             print(f"{style}: {_try(full, Path(folder, str(number)))}", flush=True)
@@ -95,9 +96,7 @@ def check(
 def _try(full: Recipe, out: Path) -> str:
     import torch
 
-    from train_grpo.data import open_data
-    from train_grpo.folder import Folder
-    from train_grpo.grpo import build_trainer
+    from train_grpo.trainer import EpisodeTrainer
 
     gc.collect()
     if on_gpu := full.device == "gpu":
@@ -105,9 +104,9 @@ def _try(full: Recipe, out: Path) -> str:
         torch.cuda.reset_peak_memory_stats()
     recipe = full.replace(steps=STEPS, warmup_steps=0, val_questions=1, log_every=1, report_to="none", rollouts_every=0)
     data = open_data(recipe)
-    trainer = build_trainer(recipe, recipe.model, data, Folder(out))
+    trainer = EpisodeTrainer(recipe, recipe.model, data, Folder(out))
     data.training.policy = Wandering(data.training.policy)
-    with closing(trainer.player):
+    with closing(trainer.player), cudnn_attention(recipe.cudnn_attention):
         trainer.train()
     log = [entry for entry in trainer.state.log_history if "rollout_gap" in entry]
     gap, gradient = (max(entry[name] for entry in log) for name in ("rollout_gap", "grad_norm"))
@@ -129,6 +128,57 @@ def _try(full: Recipe, out: Path) -> str:
 
 def _duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours" if seconds >= 5400 else f"{math.ceil(seconds / 60)} minutes"
+
+
+def _save_random_model(folder: Path, small: bool) -> None:
+    """Of Qwen2.5-VL-3B's shape. A `small` one has a single narrow layer, and is made on the CPU."""
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    special = ["<pad>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<unk>"]
+    words = [*special, *ACTION_LETTERS]
+    words += [f"w{number}" for number in range(len(words), 500 if small else 151_936)]
+    core = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = pre_tokenizers.Whitespace()  # so prompts have about as many tokens as real ones
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="<|im_end|>", extra_special_tokens=special[2:-1]
+    )
+    template = (
+        "{% for message in messages %}{{ message.role }} {% for part in message.content %}"
+        "{{ '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}"
+        "{% endfor %}<|im_end|>{% endfor %}assistant "
+    )
+    pictures = transformers.Qwen2VLImageProcessor(), tokenizer, transformers.Qwen2VLVideoProcessor()
+    transformers.Qwen2_5_VLProcessor(*pictures, chat_template=template).save_pretrained(folder)
+    width = 256 if small else 2048
+    text = {
+        "vocab_size": len(words),
+        "hidden_size": width,
+        "intermediate_size": 64 if small else 11008,
+        "num_hidden_layers": 1 if small else 36,
+        "num_attention_heads": width // 128,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 128_000,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]},
+        "pad_token_id": 0,
+        "bos_token_id": None,
+        "eos_token_id": 1,
+    }
+    sizes = (32, 32, 2, 1) if small else (1280, 3420, 16, 32)
+    vision = dict(zip(("hidden_size", "intermediate_size", "num_heads", "depth"), sizes, strict=True))
+    config = transformers.Qwen2_5_VLConfig(
+        text_config=text,
+        vision_config=vision | {"out_hidden_size": width},
+        vision_start_token_id=2,
+        vision_end_token_id=3,
+        image_token_id=4,
+        video_token_id=5,
+        tie_word_embeddings=True,
+    )
+    transformers.set_seed(0)
+    with torch.device("cpu" if small else "cuda"):
+        transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+
+_DATA, _OWN = "More about the data", "Parts of your own"
+
+
+def _under(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def train(
@@ -17,40 +23,40 @@ def train(
         ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")],
-    seed: Annotated[int | None, Option(metavar="N", help="Decides all that is random. 0 by default.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="A model on the Hub, or a checkpoint's folder.")] = None,
-    env: Annotated[
-        str | None, Option(metavar="ID", help="Another environment than the recipe's, or py:file.py:ID for your own.")
-    ] = None,
     data: Annotated[
         list[str] | None,
         Option(metavar="PATH", help="A folder, a file or generated:LEVEL/train. Repeat it to mix, with PATH@WEIGHT."),
     ] = None,
-    val_data: Annotated[
-        list[str] | None, Option(metavar="PATH", help="What chooses the best checkpoint. By default, the val split.")
-    ] = None,
-    videos: Annotated[Path | None, Option(metavar="DIR", help="The folder of videos, for SVAG.")] = None,
-    wrappers: Annotated[
-        list[str] | None,
-        Option("--wrapper", metavar="py:FILE:NAME", help="Wrap the environment, the first innermost. Repeatable."),
-    ] = None,
-    rewards: Annotated[
-        list[str] | None,
-        Option("--reward", metavar="py:FILE:NAME", help="Add a reward, with an optional @WEIGHT. Repeatable."),
-    ] = None,
-    skip_missing: Annotated[
-        bool, Option("--skip-missing", help="Leave out whatever needs pictures or videos that are not there.")
-    ] = False,
-    allow_evaluation_data: Annotated[
-        bool, Option("--allow-evaluation-data", help="Train or validate on questions meant for evaluation.")
-    ] = False,
+    seed: Annotated[int | None, Option(metavar="N", help="Decides all that is random. 0 by default.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting of the recipe. Repeatable.")
     ] = None,
+    val_data: Annotated[
+        list[str] | None, _under(_DATA, "What chooses the best checkpoint. By default, the val split.", metavar="PATH")
+    ] = None,
+    videos: Annotated[Path | None, _under(_DATA, "The folder of videos, for SVAG.", metavar="DIR")] = None,
+    skip_missing: Annotated[
+        bool, _under(_DATA, "Leave out whatever needs pictures or videos that are not there.", "--skip-missing")
+    ] = False,
+    allow_evaluation_data: Annotated[
+        bool, _under(_DATA, "Train or validate on questions meant for evaluation.", "--allow-evaluation-data")
+    ] = False,
+    env: Annotated[
+        str | None, _under(_OWN, "Another environment than the recipe's, or py:file.py:ID for your own.", metavar="ID")
+    ] = None,
+    wrappers: Annotated[
+        list[str] | None,
+        _under(_OWN, "Wrap the environment, the first innermost. Repeatable.", "--wrapper", metavar="py:FILE:NAME"),
+    ] = None,
+    rewards: Annotated[
+        list[str] | None,
+        _under(_OWN, "Add a reward, with an optional @WEIGHT. Repeatable.", "--reward", metavar="py:FILE:NAME"),
+    ] = None,
 ) -> None:
     """Train a model with GRPO. Run the same command again to resume."""
-    import train_grpo.launch
     from sate_gym.core.setting_files import parse_assignments
+    from train_grpo import training
 
     flags = {
         "seed": seed,
@@ -68,7 +74,7 @@ def train(
         name: value for name, value in flags.items() if value is not None
     }
     try:
-        train_grpo.launch.train(recipe, out, **overrides)
+        training.train(recipe, out, **overrides)
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to resume from the last checkpoint.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -1,36 +1,49 @@
-"""`comparison.json`: the trained model against its start, its own best fixed number of views, and the baselines."""
+"""`comparison.json`: the trained model against its start, the baselines, and its own best fixed number of views.
 
+A high reward does not show that a model has learned when to look. It has only if it beats every fixed number of views.
+"""
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from accelerate import PartialState
-from rich.console import Console
-from rich.table import Table
 
 from sate_agents.evaluation import evaluate
 from sate_agents.models.local.prefix_cache import one_encoder
+from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
+from sate_agents.sate.fixed_views import FixedViews
+from sate_agents.sate.settings import Viewing
 from sate_agents.specs import config_for, make_policy
-from sate_gym.core.errors import SateGymError
+from sate_gym.core.errors import SateGymError, printable
 from sate_gym.core.files import write_json
+from sate_gym.core.tables import aligned
 from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.intervals import codes, resampled_means
+from sate_gym.metrics.reward import penalised
+from sate_gym.runs.records import Decision
 from sate_gym.runs.run import Run
-from sate_gym.runs.tables import plain
 from sate_gym.runs.writer import OtherRunError
+from sate_gym.sate.actions import Action, view_after
 from sate_gym.sate.benchmark import SateBenchmark, finished_episodes
-from train_grpo.data import Data
+from sate_gym.sate.envs import as_action
+from sate_gym.sate.records import Question
+from train_grpo.config import Recipe
+from train_grpo.data import Data, Episodes
 from train_grpo.folder import Folder
-from train_grpo.progress import say
-from train_grpo.recipe import Recipe
-from train_grpo.training_sets import Episodes
-from train_grpo.yardstick import Asked, EveryFixedCount, against_best, perfect_reader, rewards_by_count
+from train_grpo.logs import say
 
 FORMAT = 2
 """Format 1 had no `held_out`, `own_fixed` or `perfect_fixed`, and always had the two baselines."""
 _SHOWN = ("avg_reward", "accuracy", "avg_steps", "first_move_when_hidden", "first_move_when_in_view")
 
+Rewards = Mapping[int, float]
+"""By the question's index."""
 
-class Comparer:
+
+class Comparison:
     """Opens the questions at once, so that a mistake in them shows before the training rather than after it.
 
     They are `compare_data`, or else the test split that belongs to the validation data, or else that data itself.
@@ -39,62 +52,66 @@ class Comparer:
     def __init__(self, recipe: Recipe, data: Data) -> None:
         validation = next(part for part in data.validation.parts if isinstance(part, Episodes))
         named = recipe.compare_data or validation.benchmark.other_split("test")
-        self._recipe, self._played = recipe, Episodes(recipe, named) if named else validation
+        self._recipe, self._source = recipe, Episodes(recipe, named) if named else validation
         used = {part.summary.fingerprint for questions in data.sets for part in questions.parts}
-        self._held_out = self._played.summary.fingerprint not in used
-        self._indices = self._played.episodes.first(recipe.compare_questions)
+        self._held_out = self._source.summary.fingerprint not in used
+        indices = self._source.episodes.first(recipe.compare_questions)
+        self._questions: dict[int, Question] = {index: self._source.benchmark.labels(index) for index in indices}
+        self._most_views = min(self._source.episodes.max_turns, max(q.num_views for q in self._questions.values()))
+        self._evidence_known = all(question.evidence for question in self._questions.values())
 
-    def compare(self, start: str, folder: Folder, state: PartialState) -> None:
+    def run(self, start: str, folder: Folder, state: PartialState) -> None:
         """Each model and baseline is run as `sate-gym eval` runs it, into a folder under `comparison/`."""
-        recipe, name, root = self._recipe, self._played.summary.name, folder.path / "comparison"
+        recipe, name, root = self._recipe, self._source.summary.name, folder.path / "comparison"
         say(f"Comparing on {name}.")
-        questions = {index: self._played.benchmark.labels(index) for index in self._indices}
-        greedy = recipe.play | {"device": str(state.device), "concurrency": recipe.rollout_batch}
+        at_once = {"concurrency": recipe.rollout_batch}
+        greedy = recipe.play | {"device": str(state.device)} | at_once
         if recipe.device == "cpu":
             greedy["dtype"] = "bfloat16" if recipe.in_bf16 else "float32"
+        env_only = {
+            key: value for key, value in recipe.play.items() if key in (*recipe.config.env_options(), "wrappers")
+        }
         models = {"warm_start": f"hf:{start}", "trained": f"hf:{folder.best}"}
-        most = min(self._played.episodes.max_turns, max(question.num_views for question in questions.values()))
-        rules = {key: value for key, value in recipe.play.items() if key in (*recipe.config.env_options(), "wrappers")}
-        known = all(question.evidence for question in questions.values())
-        baselines = {"never_move": "never-move", "sweep": "sweep"} if known else {}
+        baselines = {"never_move": "never-move", "sweep": "sweep"} if self._evidence_known else {}
         with one_encoder():  # training never changes it
             for model, spec in models.items():
                 self._play(spec, root / model, greedy | {"temperature": recipe.temperature})
                 self._play(spec, root / f"{model}_greedy", greedy)
-                policy = EveryFixedCount(make_policy(spec, recipe.env, config_for(spec, None, greedy)), most)
-                self._play(
-                    policy,
-                    root / f"{model}_fixed",
-                    rules | {"concurrency": recipe.rollout_batch},
-                )
-                del policy  # before the next model is loaded
+                fixed = EveryFixedCount(make_policy(spec, recipe.env, config_for(spec, None, greedy)), self._most_views)
+                self._play(fixed, root / f"{model}_fixed", env_only | at_once)
+                del fixed  # before the next model is loaded
         for baseline, spec in baselines.items():
-            self._play(spec, root / baseline, rules)
+            self._play(spec, root / baseline, env_only)
         state.wait_for_everyone()
         if not state.is_main_process:
             return
 
-        asked = {index: Asked(one.task, (one.dataset, one.scene)) for index, one in questions.items()}
-        penalty = self._played.episodes.settings["step_penalty"]
-        counts = range(1, most + 1) if known else ()
-        perfect = [{index: perfect_reader(one, count, penalty) for index, one in questions.items()} for count in counts]
         figures = {}
-        for entry in (*models, *(f"{model}_greedy" for model in models), *baselines):
-            run = Run(root / entry)
-            figures[entry] = _figures(run)
-            if entry not in baselines:
-                own = {episode.index: episode.reward for episode in run.episodes() if episode.index in asked}
-                fixed = rewards_by_count(Run(root / f"{entry.removesuffix('_greedy')}_fixed"))
-                figures[entry]["own_fixed"] = against_best(own, fixed, asked)
-                figures[entry]["perfect_fixed"] = against_best(own, perfect, asked) if perfect else None
+        for entry in (*models, *(f"{model}_greedy" for model in models)):
+            run, fixed_run = Run(root / entry), Run(root / f"{entry.removesuffix('_greedy')}_fixed")
+            figures[entry] = _figures(run) | self._against_fixed_views(run, fixed_run)
+        figures |= {baseline: _figures(Run(root / baseline)) for baseline in baselines}
         facts = {"format": FORMAT, "data": name, "held_out": self._held_out, "seed": recipe.seed}
         write_json(folder.path / "comparison.json", facts | figures)
         caution = "" if self._held_out else ", which the training has used, so these figures flatter it"
-        Console().print(_table(figures, f"{len(questions):,} questions of {name}{caution}"))
+        print(printable(f"{len(self._questions):,} questions of {name}{caution}"), *_table(figures), sep="\n")
+
+    def _against_fixed_views(self, run: Run, fixed_run: Run) -> dict[str, Any]:
+        """Against the model's own answers after each number of views, and against those of a perfect reader."""
+        questions, penalty = self._questions, self._source.episodes.settings["step_penalty"]
+        own = {episode.index: episode.reward for episode in run.episodes() if episode.index in questions}
+        counts = range(1, self._most_views + 1) if self._evidence_known else ()
+        perfect = [
+            {index: _perfect_reader(one, count, penalty) for index, one in questions.items()} for count in counts
+        ]
+        return {
+            "own_fixed": against_best(own, rewards_by_count(fixed_run), questions),
+            "perfect_fixed": against_best(own, perfect, questions) if perfect else None,
+        }
 
     def _play(self, policy: Any, out: Path, settings: dict[str, Any]) -> None:
-        recipe, data = self._recipe, self._played.given
-        limit, unfinished = len(self._indices), "The model is trained, but its comparison is not finished."
+        recipe, data = self._recipe, self._source.given
+        limit, unfinished = len(self._questions), "The model is trained, but its comparison is not finished."
         try:
             result = evaluate(
                 policy, recipe.env, data, out=out, limit=limit, seed=recipe.seed, progress=False, **settings
@@ -104,6 +121,76 @@ class Comparer:
             raise SateGymError(f"{unfinished} {error.args[0]} {cure}") from error
         if result.remaining:
             raise SateGymError(f"{unfinished} {result.shortfall}")
+
+
+class EveryFixedCount(Policy):
+    """Goes left for `views` views, and notes on each turn what `policy` would answer under `fixed_views` there.
+
+    One run so stands for a run with each number of views, and the model reads each view only once.
+    """
+
+    def __init__(self, policy: Policy, views: int) -> None:
+        self._fixed = {count: FixedViews(policy, Viewing(fixed_views=count)) for count in range(1, views + 1)}
+        self.access, self.concurrency, self.batched = policy.access, policy.concurrency, policy.batched
+        self.settings = {**policy.settings, "fixed_views": views}
+
+    def act(self, episode: Episode) -> Decision:
+        return only_result(self.act_many([episode]))
+
+    def act_many(self, episodes: Sequence[Episode]) -> list[Decision | EpisodeFailure]:
+        decisions: dict[int, Decision | EpisodeFailure] = {}
+        for turn in sorted({episode.turn for episode in episodes}):
+            due = [episode for episode in episodes if episode.turn == turn]
+            for episode, answer in zip(due, self._fixed[turn].act_many(due), strict=True):
+                if isinstance(answer, Decision) and turn < len(self._fixed):
+                    noted = {"forced": True, "would_answer": as_action(answer.action).letter}
+                    answer = Decision(Action.LEFT, usage=answer.usage, details=noted)
+                decisions[id(episode)] = answer
+        return [decisions[id(episode)] for episode in episodes]
+
+
+def rewards_by_count(run: Run) -> list[Rewards]:
+    """From a run of `EveryFixedCount`: what 1 view would have earned, what 2 would, and so on."""
+    by_count: dict[int, dict[int, float]] = {}
+    for episode, facts, actions in finished_episodes(run):
+        answers = [*(turn.details.get("would_answer") for turn in episode.turns[:-1]), actions[-1].letter]
+        for count, letter in enumerate(answers, 1):
+            reward = penalised(letter == facts.answer, count, run.manifest.env_settings["step_penalty"])
+            by_count.setdefault(count, {})[episode.index] = reward
+    return [rewards for rewards in by_count.values() if len(rewards) == len(by_count[1])]
+
+
+def _perfect_reader(question: Question, count: int, step_penalty: float) -> float:
+    """What `fixed:K` earns on average: it is right once it has seen the evidence, and otherwise guesses."""
+    assert question.evidence is not None
+    views = [question.shown_views[0]]
+    while len(views) < count:
+        views.append(view_after(views[-1], Action.LEFT, question.num_views))
+    declining = question.evidence.abstention
+    guess = (question.answer != declining) / (sum(map(bool, question.options)) - bool(declining))
+    return penalised(1.0 if suffices(views, question.evidence.sufficient) else guess, count, step_penalty)
+
+
+def against_best(own: Rewards, by_count: Sequence[Rewards], questions: Mapping[int, Question]) -> dict[str, Any]:
+    """The paired difference in `avg_reward` from the number of views that does best on these same questions.
+
+    Choosing it there can only favour the fixed habit. The 95% interval resamples scenes, and each of its ends is the
+    lowest that any number of views gives, so one above zero says that all of them were beaten.
+    """
+    indices = sorted(own)
+    asked = [questions[index] for index in indices]
+    tasks, scenes = codes([one.task for one in asked]), codes([(one.dataset, one.scene) for one in asked])
+    table = np.array([[rewards[index] for rewards in (own, *by_count)] for index in indices])
+    mean, *fixed = (fmean(column[tasks == task].mean() for task in np.unique(tasks)) for column in table.T)
+    draws = resampled_means(table[:, :1] - table[:, 1:], scenes, tasks, [(-1.0, 1.0)] * len(fixed))
+    intervals = [interval for column in range(len(fixed)) if (interval := draws.over_groups(column))]
+    return {
+        "views": fixed.index(max(fixed)) + 1,
+        "avg_reward": max(fixed),
+        "difference": mean - max(fixed),
+        "interval": [min(ends) for ends in zip(*intervals, strict=True)] or None,
+        "by_views": fixed,
+    }
 
 
 def _figures(run: Run) -> dict[str, Any]:
@@ -116,13 +203,13 @@ def _figures(run: Run) -> dict[str, Any]:
     return SateBenchmark.score(run) | {"first_move_when_hidden": hidden, "first_move_when_in_view": in_view}
 
 
-def _table(figures: dict[str, dict[str, Any]], title: str) -> Table:
-    headings = ("reward", "right", "steps", "moves if\nhidden", "moves if\nin view", "over its own best\nfixed views")
-    table = Table("", *headings, title=plain(title), box=None, padding=(0, 1, 0, 0))
+def _table(figures: dict[str, dict[str, Any]]) -> list[str]:
+    rows = [["", "", "", "", "moves if", "moves if", "over its own best"]]
+    rows += [["", "reward", "right", "steps", "hidden", "in view", "fixed views"]]
     for name, metrics in figures.items():
-        cells = ["–" if metrics[key] is None else f"{metrics[key]:.3f}" for key in _SHOWN]
+        gain = ""
         if fixed := metrics.get("own_fixed"):
             interval = " [{:+.2f}, {:+.2f}]".format(*fixed["interval"]) if fixed["interval"] else ""
-            cells.append(f"{fixed['difference']:+.3f}{interval}")
-        table.add_row(name, *cells)
-    return table
+            gain = f"{fixed['difference']:+.3f}{interval}"
+        rows.append([name, *("–" if metrics[key] is None else f"{metrics[key]:.3f}" for key in _SHOWN), gain])
+    return aligned(rows)

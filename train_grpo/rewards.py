@@ -1,4 +1,4 @@
-"""The user's own rewards, and the three terms of the paper's single-turn reward."""
+"""The user's own rewards, which are added to the benchmark's. The paper's reward is in `sate/single_turn.py`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,11 +14,8 @@ _OWN_TERMS = (ENVIRONMENT, "accuracy", "format", "action")
 _LARGEST = 1e15
 """Advantages are worked out in 32 bits, in which the square of a larger reward may overflow."""
 
-_REASONED = re.compile(r"\s*<think>(?:(?!</?think>).)*</think>\s*\\boxed\{\s*[A-EXY]\s*\}\s*", re.DOTALL)
-_LETTER = re.compile(r"\s*[A-EXY]\s*")
 
-
-class Shaping:
+class UserRewards:
     """The user's reward functions, by the names that they are logged under."""
 
     def __init__(self, given: Sequence[Any]) -> None:
@@ -65,22 +62,3 @@ def checked_reward(name: str, value: Any, episode: Episode) -> float:
         f"Training has stopped: the reward {name} is {quoted(value)} on episode {episode.index}. "
         f"It must always be a finite number, smaller than {_LARGEST:g}."
     )
-
-
-def accuracy_reward(letter: str, right: str) -> float:
-    """Whether the letter is one of the right ones. Where exploring is right, both moves are."""
-    return float(bool(letter) and letter in right)
-
-
-def format_reward(reply: str, reasons: bool) -> float:
-    r"""Whether a reply is `<think>…</think>` then `\boxed{LETTER}`, or a letter alone if no reasoning was asked for.
-
-    >>> format_reward(r"<think>The sofa is hidden.</think> \boxed{C}", True), format_reward("C", True)
-    (1.0, 0.0)
-    """
-    return float(bool((_REASONED if reasons else _LETTER).fullmatch(reply)))
-
-
-def action_reward(letter: str, exploring: str, right: str, only_when_right: bool) -> float:
-    """Whether the reply chose to explore. With `only_when_right`, on `active` rows only."""
-    return accuracy_reward(letter, exploring) * (accuracy_reward(letter, right) if only_when_right else 1.0)

@@ -1,4 +1,4 @@
-"""What training must know of a benchmark beyond what evaluation does. The rest of the package names none."""
+"""What training must know of a benchmark beyond what evaluation does."""
 
 import inspect
 from collections.abc import Hashable, Iterator, Sequence
@@ -105,6 +105,6 @@ def training_rules(env: str) -> TrainingRules:
 
 _benchmark_id = cache(benchmark_id)  # a wrapping id has to be made to be looked into
 
-register_training_rules("SATE-Active-v0", "train_grpo.benchmarks.sate:ActiveRules")
-register_training_rules("SATE-Passive-v0", "train_grpo.benchmarks.sate:PassiveRules")
-register_training_rules("SVAG-Grounding-v0", "train_grpo.benchmarks.svag:GroundingRules")
+register_training_rules("SATE-Active-v0", "train_grpo.sate.rules:ActiveRules")
+register_training_rules("SATE-Passive-v0", "train_grpo.sate.rules:PassiveRules")
+register_training_rules("SVAG-Grounding-v0", "train_grpo.svag.rules:GroundingRules")

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from sate_gym.core.references import weighted
-from sate_gym.core.setting_fields import Count, Group, Location, Mark, Parse, Positive, one_or_more
+from sate_gym.core.setting_fields import Count, Group, Location, Mark, Parse, Positive, Share, one_or_more
 from sate_gym.runs.registration import canonical_id
 
 TINY = "tiny"
@@ -37,6 +37,10 @@ _SINGLE_TURN = Needs("method=single-turn", lambda recipe: recipe.method == "sing
 _COLOCATED = Needs("vllm=true", lambda recipe: recipe.vllm)
 _SERVER = Needs("vllm_url", lambda recipe: recipe.vllm_url)
 _ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
+_DEMONSTRATIONS = Needs("demonstrations", lambda recipe: recipe.demonstrations)
+_WARM = Needs("demonstrations or warm_start", lambda recipe: recipe.demonstrations or recipe.warm_start)
+_MOVING = Needs(f"warm_start=answering or model={TINY}", lambda recipe: recipe.warm_start or recipe.model == TINY)
+_TINY = Needs(f"model={TINY}", lambda recipe: recipe.model == TINY)
 
 
 def _environment(value: Any) -> str:
@@ -75,52 +79,128 @@ def _sources(value: Any) -> Any:
 Sources = Annotated[Any, CONTENT, Location(), Parse(_sources)]
 
 
-class Subject(Group, frozen=True):
-    """What is trained, and how."""
+class ModelAndData(Group, frozen=True):
+    """What is trained, and on which data."""
 
     model: Annotated[Name, Location((TINY,))] = "Qwen/Qwen2.5-VL-3B-Instruct"
-    """A model on the Hub, a checkpoint's folder, or `tiny`."""
-    method: Literal["multi-turn", "single-turn"] = "multi-turn"
-    """Whether whole episodes are played, or single views under the paper's reward."""
-    env: Annotated[str, CONTENT, Location(), Parse(_environment)] = "SATE-Active-v0"
-    """A benchmark's id, a Gymnasium id that wraps one, or `py:file.py:ID`."""
-    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
-    """Decides all that is random."""
-
-
-class DataSettings(Group, frozen=True):
-    """What is trained and validated on."""
-
+    """A model on the Hub, a checkpoint's folder, or `tiny` for a very small one that is built from nothing."""
     data: Sources = "generated:normal/train"
     """One source or a list of them, each with an optional weight, as in `NAME@2`."""
+    env: Annotated[str, CONTENT, Location(), Parse(_environment)] = "SATE-Active-v0"
+    """A benchmark's id, a Gymnasium id that wraps one, or `py:file.py:ID`."""
+    method: Literal["multi-turn", "single-turn"] = "multi-turn"
+    """Whether whole episodes are played, or single views under the paper's reward."""
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    """Decides all that is random."""
     extra_data: Sources = None
-    """Further sources, which stay in the mixture when `--data` replaces the others."""
+    """Further sources, which stay in the mixture when `--data` replaces the others. By default none."""
     train_questions: Count | None = None
-    """Train on only the first so many questions of each source, whose views then need encoding only once."""
+    """Train on only the first so many questions of each source, whose views are then encoded once. By default all."""
     val_data: Sources = None
     """What the best checkpoint is chosen on. By default, the `val` split that belongs to the data."""
     allow_evaluation_data: bool = False
     """Train or validate on questions that are meant for evaluation, or that do not say what they are meant for."""
 
 
+class Grpo(Group, frozen=True):
+    """How GRPO learns."""
+
+    steps: Whole = 300
+    """How many optimiser steps to take. With 0, the training ends after its warm start."""
+    learning_rate: Positive = 1e-5
+    """The peak learning rate, which then falls in a straight line."""
+    warmup_steps: Whole = 30
+    """The steps over which the rate rises to its peak."""
+    batch_size: Size = 2
+    """Episodes in one pass of one process."""
+    accumulation: Size = 16
+    """Passes in a step."""
+    group_size: Annotated[int, Meta(ge=2, le=4096)] = 8
+    """Episodes that share a question, and are compared with each other."""
+    temperature: Annotated[float, Meta(ge=0.01, le=100)] = 1.0
+    """The temperature at which training episodes are sampled."""
+    kl_beta: Weight = 0.005
+    """The weight of the divergence from the model that GRPO started with."""
+    entropy_bonus: Weight = 0.0
+    """The weight of a bonus for the replies' entropy."""
+    scale_rewards: Literal["group", "batch", "none"] = "group"
+    """Whose standard deviation the advantages are divided by."""
+    loss: Literal["dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo", "luspo", "vespo"] = "dapo"
+    """The variant of GRPO's loss, as TRL's `loss_type` names it."""
+    trl: dict[str, Any] = {}
+    """Further arguments of TRL's `GRPOConfig`, as in `trl.epsilon_high=0.28`."""
+
+
 class Rewards(Group, frozen=True):
-    """Rewards of your own."""
+    """Rewards of your own, and the three terms of the paper's single-turn reward."""
 
     rewards: Annotated[list[Any], CONTENT, Location(), Parse(one_or_more)] = []
     """Functions of the finished episode, or `py:` references, each with an optional weight, as in `py:r.py:f@0.5`."""
-
-
-class SingleTurnReward(Group, frozen=True):
-    """The three terms of the paper's reward."""
-
     accuracy_weight: Annotated[Weight, _SINGLE_TURN] = 1.0
-    """For the right letter."""
+    """The single-turn reward for the right letter."""
     format_weight: Annotated[Weight, _SINGLE_TURN] = 0.5
-    """For a reply in the form that the prompt asks for."""
+    """The single-turn reward for a reply in the form that the prompt asks for."""
     action_weight: Annotated[Weight, _SINGLE_TURN] = 0.2
-    """For choosing to explore."""
+    """The single-turn reward for choosing to explore."""
     action_reward_on: Annotated[Literal["all", "active"], _SINGLE_TURN] = "all"
     """Whether exploring is paid on every row, or only where it is right."""
+
+
+class WarmStart(Group, frozen=True):
+    """The supervised warm start, which comes before GRPO."""
+
+    warm_start: Literal["answering"] | None = None
+    """`answering` teaches what to answer but not when to move, and needs no demonstrations. By default none."""
+    demonstrations: Annotated[Name | None, CONTENT, Location()] = None
+    """Episodes to imitate, or questions with evidence, on which the oracle's are imitated. By default none."""
+    warm_steps: Annotated[Steps, _WARM] = 200
+    """The warm start's optimiser steps."""
+    warm_learning_rate: Annotated[Positive, _WARM] = 1e-4
+    """The warm start's peak learning rate."""
+    warm_batch_size: Annotated[Size | None, _WARM] = None
+    """The warm start's episodes in one pass of one process. By default `batch_size`."""
+    warm_move_rate: Annotated[Share, _MOVING] = 0.75
+    """The chance of moving that `answering` and the tiny model's warm start teach, whatever has been seen."""
+    demonstrate: Annotated[Literal["grounding", "judge", "crop-judge"], _DEMONSTRATIONS] = "grounding"
+    """What an SVAG warm start teaches: to answer directly, or to judge for `track:` without a ranker or with one."""
+    judge_tracks: Annotated[Name | None, CONTENT, _DEMONSTRATIONS] = None
+    """The candidates that the judge is taught on, as `tracks` takes them. By default, the true tracks."""
+    tiny_scenes: Annotated[int, Meta(ge=8, le=10**5), _TINY] = 3000
+    """How many rooms the tiny model studies."""
+    tiny_steps: Annotated[Steps, _TINY] = 900
+    """The steps in which the tiny model learns to answer. It first learns to see, in half as many again."""
+
+
+class Validation(Group, frozen=True):
+    """How the best checkpoint is chosen, and compared with fixed views at the end."""
+
+    val_every: Count = 30
+    """Steps from one validation and checkpoint to the next."""
+    val_questions: Count = 200
+    """How many questions each validation plays."""
+    val_temperature: Annotated[float, Meta(ge=0, le=100)] = 0.0
+    """The temperature at which validation samples. 0 takes the likeliest reply."""
+    patience: Count | None = None
+    """Stop after so many validations without gain. By default, all `steps` are taken."""
+    compare_questions: Annotated[Whole, FREE] = 0
+    """How many test questions `comparison.json` is measured on. 0 leaves it out."""
+    compare_data: Annotated[Any, FREE, Location(), Needs("compare_questions", lambda r: r.compare_questions)] = None
+    """The comparison's questions. By default the test split beside the validation data, or else that data itself."""
+
+
+class Adapter(Group, frozen=True):
+    """Which weights change."""
+
+    train_parts: Annotated[list[Literal["language", "connector", "vision"]], Meta(min_length=1), Parse(_parts)] = (
+        msgspec.field(default_factory=lambda: ["language"])
+    )
+    """Which of the language model, the connector and the vision encoder learn, as in `language,connector`."""
+    lora_rank: Annotated[int, Meta(ge=0, le=4096)] = 16
+    """The rank of the LoRA adapter. 0 trains the weights themselves."""
+    lora_alpha: Annotated[Size, _ADAPTER] = 16
+    """The adapter's output is scaled by this over the rank."""
+    lora_dropout: Annotated[float, Meta(ge=0, lt=1), _ADAPTER] = 0.0
+    """Dropout on the adapter's input, in the training pass only."""
 
 
 class Machine(Group, frozen=True):
@@ -157,73 +237,16 @@ class VllmServer(Group, frozen=True):
     """Sampling with a vLLM server."""
 
     vllm_url: Annotated[str | None, FREE, Parse(_server)] = None
-    """The server, such as `http://localhost:8000`. Any key is read from `VLLM_API_KEY`."""
+    """The server, such as `http://localhost:8000`. Any key is read from `VLLM_API_KEY`. By default none is used."""
     vllm_out: Annotated[Name | None, FREE, _SERVER] = None
-    """The path of the output folder on the server's machine, if it differs. The adapter is read from there."""
+    """The output folder's path on the server's machine, which reads the adapter there. By default the same path."""
     vllm_wait: Annotated[float, Meta(ge=0, le=10**6), FREE, _SERVER] = 120.0
     """Seconds to wait for a server that has gone away, before saving a checkpoint and stopping."""
     vllm_timeout: Annotated[Positive, FREE, _SERVER] = 1200.0
     """Seconds to wait for one reply."""
 
 
-class Adapter(Group, frozen=True):
-    """Which weights change."""
-
-    train_parts: Annotated[list[Literal["language", "connector", "vision"]], Meta(min_length=1), Parse(_parts)] = (
-        msgspec.field(default_factory=lambda: ["language"])
-    )
-    """Which of the language model, the connector and the vision encoder learn, as in `language,connector`."""
-    lora_rank: Annotated[int, Meta(ge=0, le=4096)] = 16
-    """The rank of the LoRA adapter. 0 trains the weights themselves."""
-    lora_alpha: Annotated[Size, _ADAPTER] = 16
-    """The adapter's output is scaled by this over the rank."""
-    lora_dropout: Annotated[float, Meta(ge=0, lt=1), _ADAPTER] = 0.0
-    """Dropout on the adapter's input, in the training pass only."""
-
-
-class Grpo(Group, frozen=True):
-    """The optimisation."""
-
-    steps: Whole = 300
-    """How many optimiser steps to take. With 0, the training ends after its warm start."""
-    learning_rate: Positive = 1e-5
-    """The peak rate, which then falls in a straight line."""
-    warmup_steps: Whole = 30
-    """The steps over which the rate rises to its peak."""
-    batch_size: Size = 2
-    """Episodes in one pass of one process."""
-    accumulation: Size = 16
-    """Passes in a step."""
-    group_size: Annotated[int, Meta(ge=2, le=4096)] = 8
-    """Episodes that share a question, and are compared with each other."""
-    temperature: Annotated[float, Meta(ge=0.01, le=100)] = 1.0
-    """The temperature at which training episodes are sampled."""
-    kl_beta: Weight = 0.005
-    """The weight of the divergence from the model that GRPO started with."""
-    entropy_bonus: Weight = 0.0
-    """The weight of a bonus for the replies' entropy."""
-    scale_rewards: Literal["group", "batch", "none"] = "group"
-    """Whose standard deviation the advantages are divided by."""
-    loss: Literal["dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo", "luspo", "vespo"] = "dapo"
-    """TRL's `loss_type`."""
-    trl: dict[str, Any] = {}
-    """Further arguments of TRL's `GRPOConfig`, as in `trl.epsilon_high=0.28`."""
-
-
-class Validation(Group, frozen=True):
-    """How checkpoints are judged."""
-
-    val_every: Count = 30
-    """Steps from one validation and checkpoint to the next."""
-    val_questions: Count = 200
-    """How many questions each validation plays."""
-    val_temperature: Annotated[float, Meta(ge=0, le=100)] = 0.0
-    """0 is greedy."""
-    patience: Count | None = None
-    """Stop after so many validations without gain."""
-
-
-class Keeping(Group, frozen=True):
+class Output(Group, frozen=True):
     """What is saved and logged."""
 
     keep_checkpoints: Annotated[int, Meta(ge=2, le=10**6), FREE] = 2
@@ -236,16 +259,4 @@ class Keeping(Group, frozen=True):
     """Where the log goes, besides `curves.json`."""
 
 
-GROUPS = (
-    Subject,
-    DataSettings,
-    Rewards,
-    SingleTurnReward,
-    Machine,
-    Rollouts,
-    VllmServer,
-    Adapter,
-    Grpo,
-    Validation,
-    Keeping,
-)
+GROUPS = (ModelAndData, Grpo, Rewards, WarmStart, Validation, Adapter, Machine, Rollouts, VllmServer, Output)

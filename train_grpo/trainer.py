@@ -1,4 +1,4 @@
-"""TRL's `GRPOTrainer`, taught to learn from whole episodes. Nothing else in the package touches its private methods.
+"""GRPO: TRL's `GRPOTrainer`, taught to learn from whole episodes. No other module touches its private methods.
 
 TRL forms the groups and advantages, and owns the loss, the optimiser and the checkpoints. It cannot carry pictures that
 arrive during a rollout, so it is given no conversations at all: as an episode's prompt it gets the episode's place in
@@ -8,7 +8,8 @@ place leads back to the recorded conversations, pictures included.
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from contextlib import closing
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -16,61 +17,97 @@ import torch
 from accelerate.utils import gather_object
 from datasets import Dataset
 from torch.nn.utils.rnn import pad_sequence
-from transformers import TrainerCallback
-from trl.trainer.grpo_config import GRPOConfig
+from transformers import TrainerCallback, TrainerState, set_seed
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from sate_gym.core.errors import SateGymError
-from train_grpo.folder import COMPLETE
+from sate_gym.core.errors import DataError, SateGymError
+from sate_gym.core.files import replacing
+from train_grpo import logs, models
+from train_grpo.arguments import grpo_arguments
+from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
+from train_grpo.config import Recipe
+from train_grpo.data import Data, RewardedEpisode, TrainingSet, mean_figures
+from train_grpo.folder import COMPLETE, Folder, last_checkpoint
 from train_grpo.forward.log_probs import length
+from train_grpo.logs import say
+from train_grpo.machine import check_room
 from train_grpo.sampling.player import Player
 from train_grpo.sampling.vllm_client import ServerLost
-from train_grpo.training_sets import RewardedEpisode, TrainingSet, mean_figures
 
-Groups = Sequence[tuple[int, Sequence[RewardedEpisode]]]
+
+def run_grpo(recipe: Recipe, start: str, data: Data, folder: Folder) -> logs.Log:
+    """Train the model `start`, or go on from the folder's last checkpoint. Returns all that was logged."""
+    checkpoint, validated = agreed(last_checkpoint(folder.path)), False
+    if checkpoint:
+        try:
+            reached = TrainerState.load_from_json(str(checkpoint / "trainer_state.json"))
+        except (OSError, ValueError, TypeError) as error:
+            raise DataError(
+                f"{checkpoint}: cannot be read ({error}). Delete it to resume from the one before."
+            ) from error
+        step, log = reached.global_step, reached.log_history
+        due = step >= recipe.steps or step % recipe.val_every == 0  # a lost server may have cut it short
+        validated = not due or any(entry["step"] == step for entry in logs.validations(log))
+        if validated and (step >= recipe.steps or _out_of_patience(recipe, log)):
+            say(f"Training had finished, at step {step}.")
+            return list(log)
+        say(f"Resuming from step {step}.")
+    trainer = EpisodeTrainer(recipe, start, data, folder, resuming=validated)
+    with closing(trainer.player):
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    if checkpoint and trainer.state.global_step == step and trainer.is_world_process_zero():
+        with replacing(checkpoint / "trainer_state.json") as scratch:  # only its last validation was missing
+            trainer.state.save_to_json(str(scratch))
+    trainer.accelerator.wait_for_everyone()
+    if trainer.state.global_step < recipe.steps:
+        say(f"Stopped early, after {recipe.patience} validations without gain.")
+    return list(trainer.state.log_history)
+
+
+def _out_of_patience(recipe: Recipe, log: logs.Log) -> bool:
+    return recipe.patience is not None and logs.without_gain(log) >= recipe.patience
 
 
 class EpisodeTrainer(GRPOTrainer):
-    """Plays `training` with `player`.
+    """Loads the model `start`, and gives every set of questions a policy that plays with it.
 
-    Args:
-        validate: Called wherever TRL would evaluate. It returns the figures to log.
-        sampled: Called on the main process with each step's groups: a question's index and its episodes.
+    Attributes:
+        played: This process's episodes of the current step.
     """
 
     model: Any
     num_generations: int
 
-    def __init__(
-        self,
-        args: GRPOConfig,
-        training: TrainingSet,
-        player: Player,
-        validate: Callable[["EpisodeTrainer"], dict[str, float]],
-        sampled: Callable[[Groups, int], None],
-        callbacks: Sequence[TrainerCallback] = (),
-    ) -> None:
-        self.training, self.player, self.sampler = training, player, player.sampler
-        self._validate, self._sampled = validate, sampled
+    def __init__(self, recipe: Recipe, start: str, data: Data, folder: Folder, resuming: bool = False) -> None:
+        self.recipe, self.data, self.folder = recipe, data, folder
         self.played: list[RewardedEpisode] = []
-        """This process's episodes of the current step."""
         self._played_at = -1
         self._gaps: list[float] = []
-        args.reward_weights = list(training.weights.values())
+        args = grpo_arguments(recipe, folder.path, resuming)
+        set_seed(recipe.seed)  # a new adapter's weights
+        self.player = Player(recipe, start, args.device, folder.path)
+        self.sampler = self.player.sampler
+        check_room(self.player.model, folder.path)
+        for questions in data.sets:
+            questions.play_with(self.sampler)
+
+        args.max_completion_length, args.reward_weights = self.sampler.max_tokens, list(data.training.weights.values())
         rounds = args.max_steps * max(1, -(-args.gradient_accumulation_steps // (args.steps_per_generation or 1)))
-        questions = rounds * (args.generation_batch_size or 0) // (args.num_generations or 1)
-        draws = Dataset.from_dict({"prompt": [str(draw) for draw in range(questions)]})
+        count = rounds * (args.generation_batch_size or 0) // (args.num_generations or 1)
+        draws = Dataset.from_dict({"prompt": [str(draw) for draw in range(count)]})
+        describe = partial(models.describe, self.sampler.formatter, recipe)
         super().__init__(
-            player.model,
-            [self._reward_function(term) for term in training.weights],
+            self.player.model,
+            [self._reward_function(term) for term in data.training.weights],
             args,
             draws,
             draws,
             processing_class=self.sampler.formatter.processor,
-            callbacks=[*callbacks, _Callback(self._check_gap)],
+            callbacks=[MarkComplete(describe), StopOnBadGradient(), _BeforeStep(self._check_gap)],
         )
-        player.join(self.accelerator, getattr(self, "vllm_generation", None))
-        self.use_vllm = player.with_vllm  # from here on, it only turns the importance correction on
+        Progress("GRPO step", self)
+        self.player.join(self.accelerator, getattr(self, "vllm_generation", None))
+        self.use_vllm = self.player.with_vllm  # from here on, it only turns the importance correction on
 
     def play(self, episodes: Callable[[], list[RewardedEpisode]], temperature: float) -> list[RewardedEpisode]:
         """Sample with the present weights. Every process calls this together.
@@ -91,17 +128,37 @@ class EpisodeTrainer(GRPOTrainer):
     def _save_now(self) -> None:
         """Write a checkpoint between the usual ones, unless this step has one."""
         step = self.state.global_step
-        saved = Path(str(self.args.output_dir), f"checkpoint-{step}", COMPLETE).exists()
+        saved = (self.folder.path / f"checkpoint-{step}" / COMPLETE).exists()
         if step and not any(gather_object([saved])):
             self._save_checkpoint(self.model_wrapped, None)  # type: ignore[no-untyped-call]
             self.control = self.callback_handler.on_save(self.args, self.state, self.control)
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        """Validate, draw the curves, keep the model if it is the best so far, and stop if patience has run out."""
         self.model.eval()
-        figures = self._validate(self)
+        figures = self._validate(self.data.validation, "eval_")
+        if self.data.val_rows:
+            figures |= self._validate(self.data.val_rows, "eval_rows_")
+        log: logs.Log = [*self.state.log_history, {**figures, "step": self.state.global_step}]
+        if self.is_world_process_zero():
+            logs.write_curves(log, self.folder.path)
+        if self.state.global_step and not logs.without_gain(log):
+            self.player.save(self.folder.best)
+        self.control.should_training_stop |= _out_of_patience(self.recipe, log)
         self.log(dict(figures))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, figures)
         return figures
+
+    def _validate(self, questions: TrainingSet, prefix: str) -> dict[str, float]:
+        """The questions are shared out among the processes."""
+        recipe, accelerator = self.recipe, self.accelerator
+        own = questions.for_validation(recipe.val_questions)[accelerator.process_index :: accelerator.num_processes]
+        here = self.play(partial(questions.play, own, [recipe.seed] * len(own)), recipe.val_temperature)
+        played: list[RewardedEpisode] = gather_object([one._replace(calls=[], record=None) for one in here])
+        figures = mean_figures(played)
+        for name in questions.user_rewards.weights:
+            figures[f"rewards/{name}/mean"] = fmean(one.rewards[name] for one in played)
+        return {prefix + name: value for name, value in figures.items()}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """`reward` is always the benchmark's own. What TRL calls so is `shaped_reward`, where the two differ."""
@@ -115,19 +172,23 @@ class EpisodeTrainer(GRPOTrainer):
         draws, size, started = [int(prompt) for prompt in prompts], self.num_generations, time.monotonic()
         first = self.accelerator.process_index * len(draws)
         members = [(first + place) % size for place in range(len(draws))]
-        self.played = self.play(lambda: self.training.play_drawn(draws, members), self.temperature)
+        self.played = self.play(lambda: self.data.training.play_drawn(draws, members), self.temperature)
         self._played_at, seconds = self.state.global_step, time.monotonic() - started
         own = [(draw, self._counted(one), one._replace(calls=[])) for draw, one in zip(draws, self.played, strict=True)]
         every_draw, counts, episodes = zip(*gather_object(own), strict=True)
         self._log_step(episodes, counts, seconds)
-        if self.is_world_process_zero():
-            groups = [
-                (self.training.drawn(every_draw[at]), episodes[at : at + size]) for at in range(0, len(episodes), size)
-            ]
-            self._sampled(groups, self.state.global_step + 1)
+        self._keep_rollouts(every_draw, episodes)
         tokens = [[token for call in one.calls for token in call.tokens] for one in self.played]
         log_probs = [[value for call in one.calls for value in call.log_probs] for one in self.played]
         return [[place] for place in range(len(draws))], tokens, None, [""] * len(draws), log_probs, None, {}, None, []
+
+    def _keep_rollouts(self, draws: Sequence[int], episodes: Sequence[RewardedEpisode]) -> None:
+        """Those of the first step, the last, and every so many between."""
+        recipe, training, size, step = self.recipe, self.data.training, self.num_generations, self.state.global_step + 1
+        every = recipe.val_every if recipe.rollouts_every is None else recipe.rollouts_every
+        if self.is_world_process_zero() and every and (step in (1, recipe.steps) or step % every == 0):
+            groups = [(training.drawn(draws[at]), episodes[at : at + size]) for at in range(0, len(episodes), size)]
+            logs.write_rollouts(training, groups, step, self.folder.rollouts)
 
     def _counted(self, episode: RewardedEpisode) -> tuple[int, int, int, int]:
         """The tokens that the model wrote, those of the whole conversation, its replies, and those cut off."""
@@ -163,7 +224,7 @@ class EpisodeTrainer(GRPOTrainer):
     def _check_gap(self) -> None:
         """A server that ignores the adapter, or serves another model, gives replies that the model never would."""
         gaps, self._gaps = self._gaps, []
-        if self.player.with_vllm and (gaps := gather_object(gaps)) and fmean(gaps) > self.training.recipe.vllm_max_gap:
+        if self.player.with_vllm and (gaps := gather_object(gaps)) and fmean(gaps) > self.recipe.vllm_max_gap:
             raise SateGymError(
                 f"Training has stopped before step {self.state.global_step + 1}, because vLLM and the trainer differ "
                 f"by {fmean(gaps):.2f} in the log-probability of a token, on average. vLLM must serve the very base "
@@ -197,7 +258,7 @@ class EpisodeTrainer(GRPOTrainer):
         return padded[0], padded[1], None
 
 
-class _Callback(TrainerCallback):
+class _BeforeStep(TrainerCallback):
     def __init__(self, before_step: Callable[[], None]) -> None:
         self._before_step = before_step
 

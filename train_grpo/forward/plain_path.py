@@ -9,7 +9,7 @@ from sate_agents.chat import Picture, Request
 from sate_agents.models.local import prefix_cache
 from sate_agents.models.local.formatting import Formatter
 from train_grpo.forward.log_probs import Call, Place, Scorer, Trace
-from train_grpo.trainable import only_language_learns
+from train_grpo.models import only_language_learns
 
 
 def scorer_for(model: Any, formatter: Formatter, sharded: bool = False) -> Scorer:

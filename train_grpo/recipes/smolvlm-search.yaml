@@ -1,4 +1,4 @@
-# The pretrained SmolVLM-256M learns when to look, on a CPU. See docs/learning.md.
+# The pretrained SmolVLM-256M learns when to look, on a CPU. See docs/train.md.
 model: HuggingFaceTB/SmolVLM-256M-Instruct
 method: multi-turn
 data: generated:search/train

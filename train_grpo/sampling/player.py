@@ -9,8 +9,8 @@ import torch
 
 from sate_gym.core.errors import SettingError
 from train_grpo import models
+from train_grpo.config import Recipe
 from train_grpo.forward.plain_path import scorer_for
-from train_grpo.recipe import Recipe
 from train_grpo.sampling import sharding
 from train_grpo.sampling.merging import merged
 from train_grpo.sampling.sampler import Sampler

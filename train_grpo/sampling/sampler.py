@@ -14,12 +14,12 @@ from sate_agents.models.local.model import end_tokens, reply_limit
 from sate_agents.models.local.prefix_cache import Unit
 from sate_gym.core.errors import SettingError
 from sate_gym.runs.records import Usage
+from train_grpo.data import CALLS
 from train_grpo.forward.log_probs import Call, Scorer, length
 from train_grpo.forward.plain_path import PlainScorer
 from train_grpo.sampling.choosing import next_letters
 from train_grpo.sampling.decoding import Draft, Engine, RollingBatch, WholeBatch, draw
 from train_grpo.sampling.playing import QueuedModel
-from train_grpo.training_sets import CALLS
 
 
 class Sampler(QueuedModel):

@@ -19,7 +19,7 @@ from train_grpo.check import Wandering
 from train_grpo.data import open_data
 from train_grpo.forward.log_probs import Call, Scorer, _pack
 from train_grpo.sampling.sampler import Sampler
-from train_grpo.warm_start import reply_tokens
+from train_grpo.warm_start.supervised import reply_tokens
 
 FAMILIES = ["idefics3", "qwen2_5_vl", "qwen3_vl"]
 STYLES = ["choose", "generate"]

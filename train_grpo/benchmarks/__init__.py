@@ -1,1 +1,0 @@
-"""The training rules of our own benchmarks."""

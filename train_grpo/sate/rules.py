@@ -1,0 +1,44 @@
+"""How SATE is trained on."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sate_agents.policy import Episode
+from sate_agents.sate.prompts import Prompt
+from sate_gym.runs.benchmark import Benchmark
+from train_grpo.config import Recipe
+from train_grpo.data import TrainingSet
+from train_grpo.rules import TrainingRules
+from train_grpo.sate.single_turn import open_single_turn
+
+
+class ActiveRules(TrainingRules):
+    takes_recipes_data = True
+    undeclared_data = (
+        "it declares no split, so it may hold SATE-Bench's evaluation questions, which their licence keeps out of "
+        'training. Give each record of your own a "split", or use `sate-gym data episodes` or generated:normal/train.'
+    )
+
+    def conflicts(self, recipe: Recipe) -> Iterator[str]:
+        if recipe.decoding == "choose" and recipe.prompt.lower() == "think":
+            yield "decoding=choose leaves no room for the reasoning that the think prompt asks for. Set prompt=letter."
+
+    def asks_for_reasoning(self, recipe: Recipe) -> bool:
+        """By what the model is told, since a template may extend either style and override any part of it."""
+        view = {"image": np.zeros((1, 1, 3), np.uint8), "num_views": 4, "question": "?", "options": tuple("12345")}
+        told = "".join(message.text for message in Prompt(recipe.prompt).conversation(Episode([view], [{}], 2)))
+        return "<think>" in told or "\\boxed" in told
+
+    def scene(self, benchmark: Benchmark, index: int) -> Hashable:
+        question = benchmark.labels(index)
+        return question.dataset, question.scene
+
+    def single_turn(self, recipe: Recipe, data: Any) -> TrainingSet:
+        return open_single_turn(recipe, data)
+
+
+class PassiveRules(ActiveRules):
+    def conflicts(self, recipe: Recipe) -> Iterator[str]:
+        yield "SATE-Passive-v0 has no views to seek. Train on SATE-Active-v0."

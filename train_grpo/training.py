@@ -1,0 +1,136 @@
+"""A training from start to end: the checks, the warm start, GRPO, and the comparison."""
+
+import os
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sate_agents.config import Config
+from sate_agents.models.settings import Loading
+from sate_gym.core.errors import SateGymError
+from sate_gym.core.fingerprints import in_use
+from sate_gym.core.references import resolve, weighted
+from sate_gym.core.setting_fields import STORED
+from train_grpo import logs
+from train_grpo.config import Recipe, as_json, load_recipe, unused_settings
+from train_grpo.data import Data, Episodes, env_options, open_data
+from train_grpo.folder import Folder
+from train_grpo.logs import say, warn
+from train_grpo.machine import check_machine, cudnn_attention, full_disk_explained, out_of_memory_explained
+from train_grpo.rules import training_rules
+
+
+def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], /, **overrides: Any) -> Path:
+    """Train a model with GRPO. Calling it again with the same arguments resumes.
+
+    Args:
+        recipe: A built-in recipe such as `multi-turn`, a recipe file, or a `Recipe`.
+        out: The folder for checkpoints, logs and curves.
+        **overrides: Settings that take the place of the recipe's. Among them:
+
+            - `wrappers`: each is called with the environment, the first innermost.
+            - `rewards`: each is called with the finished `Episode`, and its result is added to the recipe's reward.
+            - `data`: a path, a name or a source, or a list of these to mix.
+
+            A reward or a source may be paired with a weight, as in `rewards=[(my_reward, 0.5)]`.
+
+    Returns:
+        The folder of the best checkpoint, or with `steps=0` of the warm start, which `hf:FOLDER` plays.
+
+    Raises:
+        SateGymError: For unusable settings or data, a reward or gradient that is not finite, or a full disk.
+    """
+    recipe = load_recipe(recipe, **overrides)
+    check_machine(recipe)
+    folder = Path(out).expanduser().absolute()
+    with out_of_memory_explained(), full_disk_explained(folder), in_use(_users_objects(recipe)):
+        return _run(recipe, Folder(folder))
+
+
+def _run(recipe: Recipe, folder: Folder) -> Path:
+    # These need the `train` extra, which `check_machine` has found.
+    from accelerate import PartialState
+
+    from sate_agents.models.local.checkpoint import without_progress_bars
+    from sate_agents.models.local.prefix_cache import one_encoder
+    from train_grpo.arguments import check_arguments, warm_start_arguments
+    from train_grpo.callbacks import agreed
+    from train_grpo.comparison import Comparison
+    from train_grpo.trainer import run_grpo
+    from train_grpo.warm_start import plan_warm_start
+
+    # Everything is read and checked before a model is loaded.
+    check_arguments(recipe)
+    data = open_data(recipe)
+    warm_start = plan_warm_start(recipe, data.training)
+    cautions = [*data.cautions, *(warm_start.cautions if warm_start else ())]
+    for message in (*unused_settings(recipe), *cautions):
+        warn(message)
+    comparison = Comparison(recipe, data) if recipe.compare_questions and recipe.steps else None
+
+    arguments = warm_start_arguments(recipe, folder.warm_checkpoints)  # making them joins the other processes
+    state = PartialState(cpu=recipe.device == "cpu")
+    facts = data.fingerprints() | {
+        "demonstration_data": warm_start.fingerprint if warm_start else None,
+        "processes": state.num_processes,
+    }
+    with ExitStack() as held, without_progress_bars(), cudnn_attention(recipe.cudnn_attention):
+        refusal = None
+        if state.is_main_process:
+            try:
+                held.enter_context(folder.held(recipe, facts, cautions))
+            except SateGymError as error:
+                refusal = error
+        if refusal := agreed(refusal):  # so that all processes stop together
+            raise refusal
+
+        with one_encoder():
+            if warm_start and not agreed(folder.warm_start.exists()):
+                warm_start.teach(arguments, folder)
+                state.wait_for_everyone()
+            if not recipe.steps:
+                say(f"The warm start is done. Run it with: {_eval_command(recipe, data, folder.warm_start)}")
+                return folder.warm_start
+            start = str(folder.warm_start) if warm_start else recipe.model
+            log = run_grpo(recipe, start, data, folder)
+        logs.announce_best(log)
+        say(f"Run it with: {_eval_command(recipe, data, folder.best)}")
+        if comparison:
+            comparison.run(start, folder, state)
+    return folder.best
+
+
+def _users_objects(recipe: Recipe) -> list[Any]:
+    given = (recipe.wrappers, recipe.rewards, recipe.data, recipe.extra_data, recipe.val_data)
+    parts = [part for some in given if some is not None for part, _ in weighted(some, "the recipe")]
+    return [resolve(part) for part in parts]
+
+
+def _eval_command(recipe: Recipe, data: Data, checkpoint: Path) -> str:
+    """Evaluates a checkpoint on the test split that belongs to the validation data, or else on that data itself."""
+    prefix, *flags = training_rules(recipe.env).playing(recipe)
+    words = ["sate-gym", "eval", "--policy", f"{prefix}hf:{checkpoint}", *flags]
+    if recipe.env != Recipe().env:
+        words += ["--env", recipe.env]
+    part, name = data.validation.parts[0], None
+    if isinstance(part, Episodes):
+        test = part.benchmark.other_split("test")
+        name = part.given if test is None else test
+        if isinstance(name, str | os.PathLike):
+            words += ["--data", os.fspath(name)]
+        if test is None and part.indices is None:
+            words += ["--limit", str(recipe.val_questions)]
+    for option, value in env_options(recipe, name).items():
+        if option not in Config.marked(STORED):
+            words += ["--set", f"{'' if option in Config.declared else 'env.'}{option}={_written(value)}"]
+    for option in Loading.__struct_fields__:
+        if value := getattr(recipe, option):
+            words += ["--set", f"{option}={_written(value)}"]
+    return shlex.join(words)
+
+
+def _written(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(as_json(value)).decode()

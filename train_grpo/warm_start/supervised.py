@@ -1,0 +1,120 @@
+"""The supervised loop, which goes through the same conversations and the same pass as GRPO, and imitation with it."""
+
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
+
+from sate_agents.chat import Message
+from sate_agents.models.local.formatting import Formatter
+from train_grpo import models
+from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
+from train_grpo.config import Recipe
+from train_grpo.folder import Folder, last_checkpoint
+from train_grpo.forward.log_probs import Call, Scorer
+from train_grpo.forward.plain_path import scorer_for
+from train_grpo.logs import say
+from train_grpo.rules import training_rules
+from train_grpo.sate.demonstrations import open_demonstrations
+
+CHECKPOINT_SECONDS = 300.0
+"""Checkpoints go by the clock, so that a short warm start writes none."""
+
+
+class Supervised(ABC):
+    """A warm start in which `recipe.model` goes through numbered examples under a loss.
+
+    Attributes:
+        fingerprint: Of any data that it reads besides the training's own.
+        cautions: What anyone who reads the training's results should know about that data.
+    """
+
+    fingerprint: str | None = None
+    cautions: Sequence[str] = ()
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    @abstractmethod
+    def count(self, arguments: TrainingArguments) -> int:
+        """How many examples there are."""
+
+    @abstractmethod
+    def loss(self, model: Any, scorer: Scorer, numbers: Sequence[int], progress: float) -> torch.Tensor:
+        """Of some examples. `progress` is the share of the steps that have been taken."""
+
+    def teach(self, arguments: TrainingArguments, folder: Folder) -> None:
+        """Save the taught model as the folder's warm start. Every process of the training calls this."""
+        set_seed(self.recipe.seed)
+        model, formatter = models.load(self.recipe.model, self.recipe, str(arguments.device))
+        scorer, loss = scorer_for(models.bare(model), formatter), self.loss
+
+        class Teacher(Trainer):
+            loss_is_scaled_for_ga = False
+
+            def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> torch.Tensor:
+                return loss(model, scorer, inputs["numbers"], self.state.global_step / self.state.max_steps)
+
+        numbers: Any = range(self.count(arguments))
+        callbacks = [MarkComplete(), _SaveByTheClock(), StopOnBadGradient()]
+        trainer = Teacher(model, arguments, lambda batch: {"numbers": batch}, numbers, callbacks=callbacks)
+        Progress("Warm start, step", trainer)
+        if checkpoint := agreed(last_checkpoint(folder.warm_checkpoints)):
+            say(f"Resuming the warm start from step {checkpoint.name.removeprefix('checkpoint-')}.")
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        if trainer.is_world_process_zero():
+            models.save(model, formatter, self.recipe, folder.warm_start)
+            shutil.rmtree(folder.warm_checkpoints, ignore_errors=True)
+
+
+class _SaveByTheClock(TrainerCallback):
+    def __init__(self) -> None:
+        self._saved = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        due = agreed(time.monotonic() - self._saved >= CHECKPOINT_SECONDS)
+        control.should_save = due and state.global_step < state.max_steps
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self._saved = time.monotonic()
+
+
+class Imitation(Supervised):
+    """Teaches the replies of `recipe.demonstrations`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self._shown = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
+        self.fingerprint, self.cautions = self._shown.fingerprint, getattr(self._shown, "cautions", ())
+
+    def count(self, arguments: TrainingArguments) -> int:
+        return len(self._shown.episodes)
+
+    def loss(self, model: Any, scorer: Scorer, numbers: Sequence[int], progress: float) -> torch.Tensor:
+        traces = [
+            [
+                scorer.choice(request, scorer.place(reply))
+                if self.recipe.decoding == "choose"
+                else Call(scorer.prompt(request), reply_tokens(scorer.formatter, reply))
+                for request, reply in self._shown.turns(number)
+            ]
+            for number in numbers
+        ]
+        return -scorer.score(model, traces, 1.0)[0].mean()
+
+
+def reply_tokens(formatter: Formatter, reply: str) -> list[int]:
+    """A reply as the chat template writes one: with any space before it, and the token that ends a turn."""
+    asked, tokenizer = Message("user", ("?",)), formatter.tokenizer
+    opening = formatter.text([asked])
+    lead, _, rest = formatter.text([asked, Message("assistant", ("§",)), asked])[len(opening) :].partition("§")
+    closing = tokenizer.encode(rest, add_special_tokens=False)
+    end = closing[0] if closing and closing[0] in tokenizer.added_tokens_decoder else tokenizer.eos_token_id
+    text = tokenizer.encode(
+        (lead if lead.isspace() else "") + reply, add_special_tokens=False, split_special_tokens=True
+    )
+    return [*text, end]
