@@ -30,9 +30,9 @@ def explore(
 ) -> None:
     """Show how policies explore: steps, revisits, direction, accuracy by steps, and confidence at stopping."""
     from sate_gym.core.tables import one_line
-    from sate_gym.runs.leaderboard.reading import named_paths
+    from sate_gym.runs.figures import figure, span, with_unit
+    from sate_gym.runs.leaderboard.scoreboard import named_paths
     from sate_gym.runs.run import Run
-    from sate_gym.runs.tables import figure, span, with_unit
     from sate_gym.sate.exploration import BY_STEPS_NOTE, EXPLORATION_FIGURES, exploration
 
     found = []
@@ -67,7 +67,7 @@ def diff(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV, with whole questions.")] = False,
 ) -> None:
     """List the episodes on which two runs differ."""
-    from sate_gym.analysis.differing import differing_episodes
+    from sate_gym.analysis.episodes import differing_episodes
     from sate_gym.core.tables import as_text_cell, one_line
     from sate_gym.runs.run import Run
 
@@ -130,7 +130,7 @@ def training(
     metric: Annotated[str, Option(metavar="NAME", help="reward, accuracy, steps or active_rate.")] = "reward",
 ) -> None:
     """Validation curves, with trainings that differ only in their seed as one."""
-    from sate_gym.analysis.training_curves import plot_training
+    from sate_gym.analysis.figures import plot_training
 
     plot_training(trainings, out, metric=metric)
     _say_written(out)

@@ -41,8 +41,8 @@ def play(
 ) -> None:
     """Play SATE yourself in a browser, for a human baseline. Run the same command again to resume."""
     from sate_agents.play import open_in_browser, play
+    from sate_gym.runs.results import print_results
     from sate_gym.runs.stored import read_manifest
-    from sate_gym.runs.tables import print_results
 
     def announce(address: str) -> None:
         print(f"Play at {address}\nEvery move is saved. Ctrl-C stops.", file=sys.stderr, flush=True)
@@ -81,7 +81,7 @@ def merge(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the merged run.")],
 ) -> None:
     """Join several people's runs into one human baseline."""
-    from sate_gym.runs.tables import print_results
+    from sate_gym.runs.results import print_results
     from sate_gym.sate.human_runs import merge_players
 
     print_results(merge_players(runs, out))

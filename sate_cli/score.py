@@ -54,7 +54,7 @@ def score(
 
         score_run_by(path, by, as_json)
         return
-    from sate_gym.runs.tables import print_results
+    from sate_gym.runs.results import print_results
     from sate_gym.sate import rescoring
     from sate_gym.sate.bundle import is_bundle, verify_bundle
 

@@ -26,9 +26,9 @@ def score_submission(
 
 def score_run_by(folder: Path, by: Sequence[str], as_json: bool) -> None:
     """Print an SVAG run's figures, with those of each group of its queries."""
-    from sate_gym.runs.registration import benchmark_type
+    from sate_gym.runs.benchmark import benchmark_type
+    from sate_gym.runs.results import print_results
     from sate_gym.runs.run import Run
-    from sate_gym.runs.tables import print_results
     from sate_gym.svag.benchmark import SvagBenchmark, run_figures
     from sate_gym.svag.groupings import groupings
 

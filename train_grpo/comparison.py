@@ -24,8 +24,8 @@ from sate_gym.metrics.evidence import suffices
 from sate_gym.metrics.intervals import codes, resampled_means
 from sate_gym.metrics.reward import penalised
 from sate_gym.runs.records import Decision
+from sate_gym.runs.resuming import OtherRunError
 from sate_gym.runs.run import Run
-from sate_gym.runs.writer import OtherRunError
 from sate_gym.sate.actions import Action, view_after
 from sate_gym.sate.benchmark import SateBenchmark, finished_episodes
 from sate_gym.sate.envs import as_action

@@ -20,8 +20,7 @@ from sate_agents.specs import make_policy
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.references import weighted
 from sate_gym.core.sources import DataSummary, scheme_of
-from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.runs.mixtures import interleaved
+from sate_gym.runs.episode_set import EpisodeSet, interleaved
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.registration import BENCHMARKS, canonical_id
 from train_grpo.config import Recipe

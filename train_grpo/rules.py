@@ -13,8 +13,8 @@ from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import SettingError
 from sate_gym.core.registry import Registry
 from sate_gym.runs.benchmark import Benchmark
+from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.registration import canonical_id
-from sate_gym.runs.variants import benchmark_id
 
 
 class TrainingRules:

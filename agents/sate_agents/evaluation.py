@@ -19,7 +19,8 @@ from sate_agents.ranks import launched_rank
 from sate_agents.specs import PolicyLike, config_for
 from sate_gym.core.errors import SateGymWarning
 from sate_gym.core.fingerprints import in_use
-from sate_gym.runs.tables import plain, print_results
+from sate_gym.runs.figures import plain
+from sate_gym.runs.results import print_results
 from sate_gym.runs.writer import RunWriter
 
 

@@ -26,7 +26,7 @@ from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.core.fingerprints import fingerprint
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Manifest, Usage
-from sate_gym.runs.replaced_pictures import continues
+from sate_gym.runs.resuming import continues
 from sate_gym.runs.run import EPISODES, PENDING, log_files
 from sate_gym.runs.stored import read_manifest
 

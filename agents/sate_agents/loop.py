@@ -15,7 +15,7 @@ from sate_gym.core.allocator import share_heaps
 from sate_gym.core.errors import SateGymWarning
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, PendingTurn, Usage
-from sate_gym.runs.reply_tally import ReplyTally
+from sate_gym.runs.run import ReplyTally
 from sate_gym.runs.writer import RunWriter
 
 OUTAGE_LIMIT = 5

@@ -17,10 +17,10 @@ from sate_agents.settings import FactorySettings
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.fingerprints import described
 from sate_gym.core.references import is_reference, name_of, resolve
+from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.records import Access
 from sate_gym.runs.redaction import without_secrets
 from sate_gym.runs.registration import BENCHMARKS
-from sate_gym.runs.variants import benchmark_id
 
 PolicyLike = str | Policy | ChatModel | Callable[[Episode], Any]
 

@@ -3,10 +3,8 @@
 Tables and figures need the `analysis` extra.
 """
 
-from sate_gym.analysis.differing import Difference, differing_episodes
-from sate_gym.analysis.figures import plot_setting, plot_steps
-from sate_gym.analysis.tidy import Tables, load_tables
-from sate_gym.analysis.training_curves import plot_training
+from sate_gym.analysis.episodes import Difference, Tables, differing_episodes, load_tables
+from sate_gym.analysis.figures import plot_setting, plot_steps, plot_training
 from sate_gym.sate.exploration import exploration
 
 __all__ = [

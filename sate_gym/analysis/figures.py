@@ -1,18 +1,107 @@
-"""A leaderboard's table as a figure."""
+"""Figures for a paper: a leaderboard's table, and the validation curves of trainings."""
 
+import math
 import os
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from sate_gym.analysis.sheets import Sheet, drawing
-from sate_gym.analysis.tidy import Results
-from sate_gym.core.errors import SettingError, quoted
+from sate_gym.analysis.episodes import Results
+from sate_gym.core.errors import DataError, SettingError, quoted, require
+from sate_gym.core.files import check_replaceable, has_mark, read_json, replacing
 from sate_gym.core.tables import one_line
-from sate_gym.runs.leaderboard import Column, Row, Table, build_tables, read_entries
-from sate_gym.runs.leaderboard.naming import NOT_SET
+from sate_gym.runs.leaderboard.entries import NOT_SET
+from sate_gym.runs.leaderboard.ranking import build_tables
+from sate_gym.runs.leaderboard.scoreboard import named_paths, read_entries
+from sate_gym.runs.leaderboard.table import Column, Row, Table
+from sate_gym.runs.redaction import redacted
+from sate_gym.runs.results import value_text
+
+_MARK = "sate-gym figure"
+_METADATA = {
+    "pdf": {"Creator": _MARK, "CreationDate": None},
+    "svg": {"Creator": _MARK, "Date": None},
+    "png": {"Software": _MARK},
+}
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
+_MARKERS = "osD^vP<>X"
+_STYLE = {
+    "font.size": 8,
+    "legend.fontsize": 7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.2,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.hashsalt": _MARK,
+    "text.parse_math": False,  # names are text, whatever signs they hold
+    "text.usetex": False,
+}
+_INCHES = 3.4, 2.4
+"""One column of a two-column paper, without the legend and the notes."""
+_LINE_INCHES = 0.14
 
 _AXES = {"accuracy": "Accuracy", "avg_steps": "Steps", "avg_reward": "Reward", "active_rate": "Active rate"}
 _APART = 2.5
+
+_TRAINING_FORMAT = 1
+_SHARES = ("accuracy", "active_rate")
+_NO_RESULT = ("seed", "report_to", "log_every", "keep_checkpoints", "rollout_batch", "compare_questions")
+Curve = dict[int, float]
+
+
+class Sheet:
+    """One pair of axes, with a legend and notes under it."""
+
+    def __init__(self) -> None:
+        self.figure = require("matplotlib.figure", "analysis").Figure(figsize=_INCHES, layout="constrained")
+        self.axes = self.figure.subplots()
+        self.notes: list[str] = []
+        self._legend: list[tuple[Any, str]] = []
+
+    def style(self, reference: bool = False) -> dict[str, Any]:
+        """For the next series. A reference is grey, hollow and dashed."""
+        place = len(self._legend)
+        own = {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+        return own | ({"color": "#666666", "markerfacecolor": "white", "linestyle": "--"} if reference else {})
+
+    def name(self, drawn: Any, label: str) -> None:
+        self._legend.append((drawn, "\n".join(textwrap.wrap(one_line(label), 58)) or " "))
+
+    def finish(self) -> None:
+        drawn, labels = zip(*self._legend, strict=True)
+        columns = 2 if max(map(len, labels)) <= 24 else 1
+        note = textwrap.fill(one_line(" ".join(dict.fromkeys(self.notes))), 72)
+        legend = self.figure.legend(
+            drawn, [""] * len(labels), loc="outside lower center", ncols=columns, frameon=False, title=note or None
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):  # one that starts with _ would be dropped
+            text.set_text(label)
+        legend.get_title().set(fontsize=6, color="#555555")
+        lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(note.splitlines())
+        self.figure.set_figheight(_INCHES[1] + _LINE_INCHES * lines)
+
+
+@contextmanager
+def drawing(out: str | os.PathLike[str] | None) -> Iterator[Sheet]:
+    """A sheet to draw on, which is saved as `out` at the end. That may replace only an earlier figure."""
+    path = None if out is None else Path(out).expanduser()
+    if path is not None:
+        if (kind := path.suffix[1:].lower()) not in _METADATA:
+            raise SettingError(f"{path}: does not say what to write. End the name in .pdf, .svg or .png.")
+        check_replaceable(path, "a figure", has_mark(_MARK.encode()))
+    with require("matplotlib", "analysis").rc_context(_STYLE):
+        yield (sheet := Sheet())
+        sheet.finish()
+        if path is not None:
+            with replacing(path) as scratch:
+                sheet.figure.savefig(scratch, format=kind, dpi=200, metadata=_METADATA[kind])
 
 
 def plot_steps(
@@ -162,3 +251,81 @@ def _number(text: str) -> float | None:
         return float(text)
     except ValueError:
         return None
+
+
+def plot_training(trainings: Results, out: str | os.PathLike[str] | None = None, *, metric: str = "reward") -> Any:
+    """Draw a validation figure against the GRPO step: the mean over seeds, in a band from the lowest to the highest.
+
+    Args:
+        trainings: The `--out` folders of `sate-gym train`. Those under one `NAME=`, or else with the same settings but
+            for the seed, make one curve. Its mean ends where the shortest of them does.
+        out: A PDF, SVG or PNG file to write.
+        metric: `reward`, `accuracy`, `steps`, `active_rate`, or another that validation logged.
+
+    Returns:
+        The matplotlib figure.
+    """
+    groups = _grouped({path: name for name, path in named_paths(trainings)})
+    scale = 100 if metric in _SHARES else 1
+    with drawing(out) as sheet:
+        for name, folders in groups.items():
+            curves, style = [_curve(folder, metric) for folder in folders], sheet.style()
+            steps = sorted(set(curves[0]).intersection(*curves))
+            if not steps:
+                raise DataError(
+                    f"The trainings under {quoted(name)} were validated at different steps. Name them apart."
+                )
+            values = [[scale * curve[step] for curve in curves] for step in steps]
+            (line,) = sheet.axes.plot(steps, [fmean(own) for own in values], **style)
+            ends = ([pick(own) for own in values] for pick in (min, max))
+            sheet.axes.fill_between(steps, *ends, color=style["color"], alpha=0.15, linewidth=0)
+            sheet.name(line, name + f" ({len(curves)} runs)" * (len(curves) > 1))
+            sheet.notes += ["Bands: from the lowest run to the highest."] * (len(curves) > 1)
+        heading = one_line(metric).replace("_", " ") + " (%)" * (metric in _SHARES)
+        sheet.axes.set(xlabel="GRPO step", ylabel=f"Validation {heading}")
+        sheet.axes.xaxis.get_major_locator().set_params(integer=True)
+    return sheet.figure
+
+
+def _grouped(names: dict[Path, str]) -> dict[str, list[Path]]:
+    """A group without a name is called by the settings that tell it from the others."""
+    if not names:
+        raise DataError("There is no training to draw. Give the --out of `sate-gym train`.")
+    recipes = {path: _recipe(path) for path, name in names.items() if not name}
+    keys = dict.fromkeys(key for recipe in recipes.values() for key in recipe)
+    differing = [key for key in keys if len({recipe.get(key) for recipe in recipes.values()}) > 1]
+    groups: dict[str, list[Path]] = {}
+    for path, name in names.items():
+        if not name:
+            name = ", ".join(f"{key}={recipes[path].get(key, 'null')}" for key in differing)
+            name = name or redacted(recipes[path].get("model", path.name))
+        groups.setdefault(name, []).append(path)
+    return groups
+
+
+def _recipe(folder: Path) -> dict[str, str]:
+    recipe = _stored(folder, "training.json", "recipe", dict)
+    return {key: value_text(key, value) for key, value in recipe.items() if key not in _NO_RESULT}
+
+
+def _curve(folder: Path, metric: str) -> Curve:
+    entries, key = _stored(folder, "curves.json", "validation", list), f"eval_{metric}"
+    try:
+        curve = {int(entry["step"]): float(entry[key]) for entry in entries if key in entry}
+    except (TypeError, ValueError, KeyError, OverflowError) as error:
+        raise DataError(f"{folder / 'curves.json'}: is damaged ({error}). Restore it, or leave it out.") from error
+    if not curve or not all(map(math.isfinite, curve.values())):
+        logged = dict.fromkeys(name[5:] for entry in entries for name in entry if name.startswith("eval_"))
+        raise DataError(f"{folder}: has no curve of {quoted(metric)}. It has: {', '.join(logged) or 'none'}.")
+    return curve
+
+
+def _stored(folder: Path, name: str, part: str, kind: type) -> Any:
+    if not (folder / name).is_file():
+        raise DataError(f"{folder}: has no {name}. Give the --out of a `sate-gym train` that has begun to validate.")
+    content = read_json(folder / name)
+    if not isinstance(content, dict) or str(content.get("format")) != str(_TRAINING_FORMAT):
+        raise DataError(f"{folder / name}: is not in format {_TRAINING_FORMAT}. Upgrade sate-gym, or leave it out.")
+    if not isinstance(content.get(part), kind):
+        raise DataError(f"{folder / name}: has no `{part}`. Restore it, or leave it out.")
+    return content[part]

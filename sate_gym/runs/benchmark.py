@@ -1,6 +1,7 @@
 """What the episode loop and the run folder need to know about an environment, so that one of each serves them all."""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import msgspec
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.utils import seeding
 from rich.console import RenderableType
 
 from sate_gym.core.errors import SettingError, quoted
@@ -16,7 +19,8 @@ from sate_gym.core.fingerprints import fingerprint
 from sate_gym.core.images import Pixels
 from sate_gym.core.references import name_of
 from sate_gym.core.sources import DataSummary, open_named
-from sate_gym.runs.episode_figures import episode_figures, episode_table
+from sate_gym.runs.figures import COLUMNS, ONE_TASK, episode_figures, task_table
+from sate_gym.runs.registration import BENCHMARKS
 from sate_gym.runs.run import Run
 
 Env = gym.Env[Any, Any]
@@ -167,7 +171,7 @@ class Benchmark:
     @staticmethod
     def table(metrics: dict[str, Any]) -> RenderableType:
         """The figures for a terminal. `print_results` puts what a reader must know about the run around them."""
-        return episode_table(metrics)
+        return task_table(metrics, COLUMNS, [task for task in metrics["per_task"] if task != ONE_TASK])
 
     @staticmethod
     def describe(observation: Observation, info: Info) -> Sequence[str | Pixels]:
@@ -185,6 +189,58 @@ class Benchmark:
         raise SettingError("This benchmark does not say how to read a reply. Write its `read_reply` method.")
 
 
+class SourceBenchmark(Benchmark):
+    """For an environment that has `source` and `cache`, takes both as arguments, and takes `index` at `reset`."""
+
+    arguments: ClassVar[tuple[str, ...]]
+    """The environment's arguments that change results. It keeps each as an attribute."""
+    data_arguments: ClassVar[tuple[str, ...]] = ()
+    """The same for those that have already shaped its source. They are recorded only if they are not None."""
+
+    def adopt(self, env: Any) -> None:
+        self.summary, self.indices = env.source.summary, env.source.indices
+        self.splits = frozenset(getattr(env.source, "splits", ()))
+        self._rules = {name: getattr(env, name) for name in self.arguments}
+        given = {name: value for name in self.data_arguments if (value := getattr(env, name)) is not None}
+        self.settings = self._rules | given
+
+    def new_env(self, **arguments: Any) -> Env:
+        kind: Callable[..., Env] = load_env_creator(str(gym.spec(self.env_id).entry_point))
+        for name in arguments.keys() - inspect.signature(kind).parameters.keys():
+            raise SettingError(f"{name} does not apply to {self.env_id}. Leave it out, or choose another --env.")
+        return kind(**arguments)
+
+    def make_env(self) -> Env:
+        return self.new_env(data=self.env.source, cache=self.env.cache, **self._rules)
+
+    def share_with(self, env: Any) -> None:
+        env.source, env.cache = self.env.source, self.env.cache
+
+    def other_split(self, split: str) -> Any:
+        return self.env.source.other_split(split) if hasattr(self.env.source, "other_split") else None
+
+    def reset_arguments(self, index: int, seed: int) -> dict[str, Any]:
+        return {"seed": seed, "options": {"index": index}}
+
+    def draw(self, seed: int) -> int:
+        return int(self.env.source.sample(seeding.np_random(seed)[0]).index)
+
+
+def benchmark_type(env_id: str) -> type[Benchmark]:
+    """The class that scores an environment's runs.
+
+    Reading a run imports nothing that the run names. So where the benchmark is not registered, this is `Benchmark`
+    itself, whose figures need only the log.
+    """
+    return BENCHMARKS[env_id] if BENCHMARKS.find(env_id) else Benchmark
+
+
+def benchmark_part(env_id: str, name: str) -> Any:
+    """The class that a benchmark names as its `report` or `scoreboard`. The run itself never says what to import."""
+    part = getattr(benchmark_type(env_id), name)
+    return pkgutil.resolve_name(part) if isinstance(part, str) else part
+
+
 def make_registered(env_id: str, arguments: Mapping[str, Any]) -> Env:
     """`gym.make`, with a plain message for an argument that the environment does not take."""
     try:
@@ -193,10 +249,3 @@ def make_registered(env_id: str, arguments: Mapping[str, Any]) -> Env:
         if refused := [name for name in arguments if f"argument '{name}'" in str(error)]:
             raise SettingError(f"{refused[0]} does not apply to {env_id}. Leave it out.") from error
         raise
-
-
-def make_checked(kind: Callable[..., Env], env_id: str, arguments: Mapping[str, Any]) -> Env:
-    """Call an environment's class, with a plain message for an argument that it does not take."""
-    for name in arguments.keys() - inspect.signature(kind).parameters.keys():
-        raise SettingError(f"{name} does not apply to {env_id}. Leave it out, or choose another --env.")
-    return kind(**arguments)

@@ -1,27 +1,65 @@
 """The episodes that there are to play: a benchmark's data, opened, mixed and wrapped as the user asked."""
 
 import hashlib
+import heapq
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 
-from sate_gym.core.errors import DataError, SettingError, quoted
-from sate_gym.core.fingerprints import described
+from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
+from sate_gym.core.fingerprints import described, fingerprint
 from sate_gym.core.references import name_of, resolve, weighted
 from sate_gym.core.sources import DataSummary
-from sate_gym.runs.benchmark import Benchmark, Env
-from sate_gym.runs.mixtures import interleaved
-from sate_gym.runs.recording import Recorder
+from sate_gym.runs.benchmark import Benchmark, Env, Info, benchmark_type, make_registered
 from sate_gym.runs.registration import BENCHMARKS, canonical_id
-from sate_gym.runs.variants import Variant
 
 Wrapper = Callable[[Env], Env]
+
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Lies under all wrappers. Starts the planned episode whatever they pass on, and keeps each action and `info`."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.planned: dict[str, Any] = {}
+        self.actions: list[Any] = []
+        self.infos: list[Info] = []
+        self.reward = 0.0
+        self.ended = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        planned = self.planned.get("options") or {}
+        for name, value in (options or {}).items():
+            if planned.get(name, value) != value:
+                raise SettingError(f"A wrapper changed the {name} that reset was given. Choose episodes with `data`.")
+        observation, info = self.env.reset(
+            seed=self.planned.get("seed"), options={**(options or {}), **planned} or None
+        )
+        self.actions, self.infos, self.reward, self.ended = [], [dict(info)], 0.0, False
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.actions.append(action)
+        self.infos.append(dict(info))
+        self.reward += float(reward)
+        self.ended = terminated or truncated
+        return observation, reward, terminated, truncated, info
+
+    def __getattr__(self, name: str) -> Any:
+        """A wrapper that expects the bare environment under it finds its attributes all the same."""
+        if name.startswith("_") or name == "env":
+            raise AttributeError(name)
+        return getattr(self.env, name)
 
 
 class EpisodeSet:
@@ -142,7 +180,7 @@ class EpisodeSet:
 
 
 def _open(env: str, data: Any, options: Mapping[str, Any]) -> Benchmark:
-    kind = BENCHMARKS[env]
+    kind = benchmark_type(env)
     try:
         return kind(env, kind.default_data if data is None else data, options)
     except DataError as error:
@@ -161,3 +199,103 @@ def _wrapper(given: Any) -> Wrapper:
             "Give a class or a function, or py:file.py:name."
         )
     return wrapper
+
+
+def interleaved(parts: Sequence[Sequence[int] | None], weights: Sequence[float], whole: bool) -> Iterator[int]:
+    """Take from each part in proportion to its weight, so that any first so many keep the proportions.
+
+    Index `i` of part `p` becomes `i × len(parts) + p`. A part that is None is endless. Unless `whole` asks for all of
+    every part, the mixture ends when a part is due that has run out.
+
+    >>> [divmod(index, 2) for index in interleaved([range(9), [7]], [2, 1], whole=False)]
+    [(0, 0), (7, 1), (1, 0), (2, 0)]
+    """
+    streams = [iter(count() if part is None else part) for part in parts]
+    gaps = [1 / Fraction(str(weight)) for weight in weights]
+    due = sorted((gap / 2, number) for number, gap in enumerate(gaps))
+    while due:
+        time, number = heapq.heappop(due)
+        if (index := next(streams[number], None)) is not None:
+            yield index * len(parts) + number
+            heapq.heappush(due, (time + gaps[number], number))
+        elif not whole:
+            return
+
+
+class Variant:
+    """The environments of a Gymnasium id of the user's own, which wraps or extends a benchmark's, on one body of data.
+
+    Only `gym.make` can build them, and it may read the data anew each time. So, as in any vector environment, each
+    is kept for later episodes.
+    """
+
+    def __init__(self, env_id: str, data: Any, options: Mapping[str, Any]) -> None:
+        self._id, self._arguments = env_id, dict(options) if data is None else {**options, "data": data}
+        env = make_registered(env_id, self._arguments)
+        base = _benchmark_inside(env)
+        kind = BENCHMARKS[base]
+        self.benchmark: Benchmark = kind(base, env.unwrapped, options)
+        if data is None and kind.default_data is not None and self._has_no_data_of_its_own():
+            with suppress(SettingError):  # it takes no data either, and what it has is recorded
+                env = make_registered(env_id, arguments := {**options, "data": kind.default_data})
+                self._arguments, self.benchmark = arguments, kind(base, env.unwrapped, options)
+        elif data is not None and kind(base, data, options).summary.fingerprint != self.benchmark.summary.fingerprint:
+            message = f"{env_id} does not play the data that it was given, but {self.benchmark.summary.name}."
+            warnings.warn(message, SateGymWarning, stacklevel=2)
+        for name, value in options.items():
+            if isinstance(value, int | float | tuple) and self.benchmark.settings.get(name, value) != value:
+                message = f"{env_id} was given {name}={value}, but plays with {self.benchmark.settings[name]}."
+                warnings.warn(message, SateGymWarning, stacklevel=2)
+        self._spare: list[tuple[Env, Recorder]] = []
+
+    @property
+    def description(self) -> str:
+        """The id, with a fingerprint of what it was registered with."""
+        spec = gym.spec(self._id)
+        maker = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        wrappers = [(load_env_creator(wrapper.entry_point), wrapper.kwargs) for wrapper in spec.additional_wrappers]
+        arguments = {name: value for name, value in spec.kwargs.items() if name != "data"}  # which has its own
+        return f"{self._id} #{fingerprint([maker, arguments, wrappers, spec.max_episode_steps])}"
+
+    def take(self) -> tuple[Env, Recorder]:
+        """An environment that no episode is using, with a recorder slipped under all its wrappers."""
+        with suppress(IndexError):
+            return self._spare.pop()
+        env = make_registered(self._id, self._arguments)
+        self.benchmark.share_with(env.unwrapped)
+        if not isinstance(env, gym.Wrapper):
+            recorder = Recorder(env)
+            return recorder, recorder
+        innermost = env
+        while isinstance(innermost.env, gym.Wrapper):
+            innermost = innermost.env
+        innermost.env = recorder = Recorder(innermost.env)
+        return env, recorder
+
+    def give_back(self, env: Env, recorder: Recorder) -> None:
+        self._spare.append((env, recorder))
+
+    def _has_no_data_of_its_own(self) -> bool:
+        base = self.benchmark.env_id
+        usual = BENCHMARKS[base](base, make_registered(base, {}).unwrapped, {})
+        return "data" not in gym.spec(self._id).kwargs and usual.summary.name == self.benchmark.summary.name
+
+
+def benchmark_id(env_id: str) -> str:
+    """The id of the benchmark that an id names or wraps."""
+    env_id = canonical_id(env_id)
+    return env_id if env_id in BENCHMARKS else _benchmark_inside(make_registered(env_id, {}))
+
+
+def _benchmark_inside(env: Env) -> str:
+    """The id of the benchmark whose environment this one wraps or extends."""
+    for env_id in BENCHMARKS.names():
+        BENCHMARKS[env_id]  # its module may be what registers it with Gymnasium
+        maker = gym.spec(env_id).entry_point
+        kind = load_env_creator(maker) if isinstance(maker, str) else maker
+        if isinstance(kind, type) and isinstance(env.unwrapped, kind):
+            return env_id
+    raise SettingError(
+        f"{env.unwrapped} is none of the benchmarks ({', '.join(BENCHMARKS.names())}), and wraps none. "
+        "Register it with sate_gym.register_benchmark; see docs/extending.md."
+    )

@@ -1,21 +1,18 @@
 """The benchmarks that runs can be made of, by their environments' ids."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.references import load_module
 from sate_gym.core.registry import Registry
 
-if TYPE_CHECKING:
-    from sate_gym.runs.benchmark import Benchmark, Env
-
-BENCHMARKS: "Registry[type[Benchmark]]" = Registry("environment", "sate_gym.benchmarks")
+BENCHMARKS: Registry[Any] = Registry("environment", "sate_gym.benchmarks")
+"""Subclasses of `Benchmark`. That class is not imported here, so that `import sate_gym` stays quick."""
 
 
-def register_benchmark(env_id: str, benchmark: "type[Benchmark] | str", *, replace: bool = False) -> None:
+def register_benchmark(env_id: str, benchmark: type | str, *, replace: bool = False) -> None:
     """Let `eval`, `report`, `leaderboard` and `train` take an environment.
 
     An installed package can do the same with an entry point in the group `sate_gym.benchmarks`, named after the id.
@@ -42,29 +39,4 @@ def canonical_id(env_id: str) -> str:
     raise SettingError(
         f"There is no environment {quoted(env_id)}. Choose from: {', '.join(BENCHMARKS.names())}. "
         "For one of your own, name the code that registers it, as in --env py:my_env.py:MyEnv-v0."
-    )
-
-
-def benchmark_type(env_id: str) -> "type[Benchmark]":
-    """The class that scores an environment's runs.
-
-    Reading a run imports nothing that the run names. So where the benchmark is not registered, this is `Benchmark`
-    itself, whose figures need only the log.
-    """
-    from sate_gym.runs.benchmark import Benchmark
-
-    return BENCHMARKS[env_id] if BENCHMARKS.find(env_id) else Benchmark
-
-
-def benchmark_inside(env: "Env") -> str:
-    """The id of the benchmark whose environment this one wraps or extends."""
-    for env_id in BENCHMARKS.names():
-        BENCHMARKS[env_id]  # its module may be what registers it with Gymnasium
-        maker = gym.spec(env_id).entry_point
-        kind = load_env_creator(maker) if isinstance(maker, str) else maker
-        if isinstance(kind, type) and isinstance(env.unwrapped, kind):
-            return env_id
-    raise SettingError(
-        f"{env.unwrapped} is none of the benchmarks ({', '.join(BENCHMARKS.names())}), and wraps none. "
-        "Register it with sate_gym.register_benchmark; see docs/extending.md."
     )

@@ -1,4 +1,4 @@
-"""Read a run folder."""
+"""Read a run folder, and notice when its figures say more about its set-up than about its model."""
 
 import os
 from collections import Counter
@@ -11,12 +11,42 @@ import msgspec
 
 from sate_gym.core.errors import DataError
 from sate_gym.runs.log import read_at, read_log
-from sate_gym.runs.records import Decision, EpisodeRecord, Manifest, PendingTurn, Usage
-from sate_gym.runs.reply_tally import ReplyTally
+from sate_gym.runs.records import Decision, EpisodeRecord, PendingTurn, Usage
 from sate_gym.runs.stored import format_marks, read_manifest
 
 EPISODES, PENDING, METRICS = "episodes.jsonl", "pending.jsonl", "metrics.json"
 FAILURES = "failures.jsonl"
+
+HISTORY_CUT = "history_cut"
+"""A key of a turn's `details`: the server seems not to have shown the model the whole conversation."""
+HISTORY_CUT_WARNING = (
+    "The server seems to be truncating the conversation: its count of prompt tokens stopped growing although the "
+    "prompts grew. The model may not have seen every picture. Give the server a longer context (for Ollama, set "
+    "OLLAMA_CONTEXT_LENGTH), or use a smaller --image-size, and start a new run."
+)
+_FAULTS = {
+    "unreadable": (
+        "could not be read",
+        "Check that the prompt suits this model, and read some of its replies in `sate-gym report`. If they do name a "
+        "choice, a second model can read them (--set reader=SPEC). If they hold thinking, give the server a reasoning "
+        "parser.",
+    ),
+    "cut_off": (
+        "were cut off at the token limit",
+        "Raise the limit, as with --set max_tokens=8192, or have the model think less, with reasoning_effort or "
+        "chat_template_args.",
+    ),
+    "refused": (
+        "were refused",
+        "The model or its provider's filter declines these pictures or questions. Relax the filter, or use another.",
+    ),
+}
+_EXAMPLE_CHARACTERS = 120
+
+
+def holds_work(folder: Path) -> bool:
+    """Whether any episode or turn has been logged in the folder."""
+    return any(log.stat().st_size for name in (EPISODES, PENDING) for log in log_files(folder, name))
 
 
 def log_files(folder: Path, name: str) -> list[Path]:
@@ -100,20 +130,7 @@ class Run:
             JSON values: what was run, whether the result is `complete` or `partial` and why, how many `replies` failed,
             the `usage` and the `cost`. `warnings` and `shaped` are there only where they apply.
         """
-        manifest, data = self.manifest, self.manifest.data
-        reasons = []
-        if data.skipped:
-            reasons.append(f"{data.skipped:,} of {data.total:,} skipped for missing pictures")
-        if manifest.env_settings.get("tasks"):
-            reasons.append("only some tasks")
-        elif (
-            data.total is not None and manifest.available is not None and manifest.available < data.total - data.skipped
-        ):
-            reasons.append(f"filtered to {manifest.available:,} of {data.total:,}")
-        if manifest.available is not None and manifest.planned < manifest.available:
-            reasons.append(f"limited to {manifest.planned:,} of {manifest.available:,}")
-        if not self.complete:
-            reasons.append(f"incomplete: {len(self):,} of {manifest.planned:,} episodes done")
+        manifest, data, reasons = self.manifest, self.manifest.data, self._partial_reasons()
         shaped = {}
         if wrappers := manifest.env_settings.get("wrappers"):
             mean = fmean(self._shaped_rewards) if self._shaped_rewards else None
@@ -151,6 +168,21 @@ class Run:
             "Delete its line, and run `sate-gym eval` again to replay it."
         )
 
+    def _partial_reasons(self) -> list[str]:
+        data, planned, available = self.manifest.data, self.manifest.planned, self.manifest.available
+        reasons = []
+        if data.skipped:
+            reasons.append(f"{data.skipped:,} of {data.total:,} skipped for missing pictures")
+        if self.manifest.env_settings.get("tasks"):
+            reasons.append("only some tasks")
+        elif data.total is not None and available is not None and available < data.total - data.skipped:
+            reasons.append(f"filtered to {available:,} of {data.total:,}")
+        if available is not None and planned < available:
+            reasons.append(f"limited to {planned:,} of {available:,}")
+        if not self.complete:
+            reasons.append(f"incomplete: {len(self):,} of {planned:,} episodes done")
+        return reasons
+
     def _count(self, turns: list[Decision]) -> None:
         for turn in turns:
             self.usage += turn.usage
@@ -169,3 +201,49 @@ class Run:
             while len(taken) + 1 in turns:
                 taken.append(turns[len(taken) + 1])
         return pending
+
+
+class ReplyTally:
+    """Counts a model's replies by how they fared, in whatever order they come."""
+
+    def __init__(self) -> None:
+        self.replies = 0
+        self._faults: Counter[str] = Counter()
+        self._examples: dict[str, tuple[int, str]] = {}
+        self._history_cut = False
+
+    def add(self, index: int, turn: Decision) -> None:
+        """Count one turn of episode `index`."""
+        self.replies += turn.reply is not None or turn.status != "ok"
+        self._history_cut |= bool(turn.details.get(HISTORY_CUT))
+        if turn.status != "ok":
+            self._faults[turn.status] += 1
+            example = index, _shortened(turn.reply or "")
+            self._examples[turn.status] = min(example, self._examples.get(turn.status, example))
+
+    @property
+    def alarming(self) -> bool:
+        """Whether a run that is under way should say so at once: five replies have failed, and a quarter of all."""
+        return self._faults.total() >= max(5, self.replies / 4)
+
+    def failing_replies(self) -> str:
+        """What is wrong with the replies, with an example and the likely cure. Empty if under a tenth have failed."""
+        failed = self._faults.total()
+        if not failed or failed < self.replies / 10 or (failed < 3 and failed < self.replies / 2):
+            return ""
+        kinds = sorted(self._faults.items(), key=lambda kind: (-kind[1], kind[0]))
+        counts = " and ".join(f"{count:,} {_FAULTS[status][0]}" for status, count in kinds)
+        index, text = self._examples[kinds[0][0]]
+        return (
+            f"Of {self.replies:,} replies, {counts}, so the score may not show what the model can do. "
+            f"For example, at index {index}: {repr(text) if text else 'an empty reply'}. {_FAULTS[kinds[0][0]][1]}"
+        )
+
+    def warnings(self) -> list[str]:
+        """All that a reader of the score must be told, in whole sentences."""
+        return [text for text in (self.failing_replies(), HISTORY_CUT_WARNING * self._history_cut) if text]
+
+
+def _shortened(text: str) -> str:
+    half = _EXAMPLE_CHARACTERS // 2
+    return text.strip() if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:half]} … {text[-half:]}"

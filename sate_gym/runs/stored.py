@@ -71,11 +71,11 @@ def format_marks(manifest: Manifest) -> dict[str, Any]:
 
 
 def rule_name(manifest: Manifest) -> str | None:
-    """The run's reply rule, under a name that keeps the earlier `careful` apart. The benchmark's own never change."""
+    """The run's reply rule, under a name of its own where the earlier `careful` rule had a part in it."""
     rule = manifest.policy_settings.get("parser")
-    if rule == "careful" and manifest.earlier_rules:
-        return "careful (version 1)"
-    return None if rule is None else str(rule)
+    if rule is None:
+        return None
+    return f"{rule} (version 1)" if read_by_earlier_rule(manifest) else str(rule)
 
 
 def read_by_earlier_rule(manifest: Manifest) -> bool:
@@ -84,12 +84,18 @@ def read_by_earlier_rule(manifest: Manifest) -> bool:
     return manifest.earlier_rules and (settings.get("parser") == "careful" or bool(settings.get("reader")))
 
 
+def began_under_earlier_rules(kept: Manifest, wanted: Manifest) -> bool:
+    """Whether `kept` is the wanted run as the earlier rules made it, which recorded fewer settings."""
+    settings = wanted.identity() | {"earlier_rules": True}
+    return kept.earlier_rules and all(settings.get(name) == value for name, value in kept.identity().items())
+
+
 def check_current_rules(folder: Path) -> None:
     """Refuse to add to a run that was made under earlier rules."""
     if read_manifest(folder).earlier_rules:
         raise SateGymError(
             f"{folder}: holds a run that was made under the rules of release 0.1.0, so it cannot be resumed. To start "
-            "again, give another --out, or move that folder away. `sate-gym score` and `report` still read its episodes."
+            "again, give another --out, or move that folder away. `sate-gym score` and `report` still read it."
         )
 
 

@@ -11,26 +11,19 @@ from typing import Any
 
 import msgspec
 
-from sate_gym.core.errors import SateGymError, quoted
-from sate_gym.core.files import LockHeld, locked, remove_leftovers, write_json
+from sate_gym.core.errors import SateGymError
+from sate_gym.core.files import LockHeld, locked, remove_leftovers
+from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn
-from sate_gym.runs.registration import benchmark_type
-from sate_gym.runs.replaced_pictures import only_unseen_pictures_changed, record_pictures
+from sate_gym.runs.results import write_results
+from sate_gym.runs.resuming import check_folder, check_resumable, record_pictures
 from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, log_files
-from sate_gym.runs.stored import MANIFEST, check_current_rules, without_request_keys, write_manifest
+from sate_gym.runs.stored import MANIFEST, without_request_keys, write_manifest
 
 RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"
-
-
-class OtherRunError(SateGymError):
-    """A folder holds a run with other settings or data. The only argument says how it differs."""
-
-    def __str__(self) -> str:
-        cure = "use another --out, or go back to the run's settings to resume it."
-        return f"{self.args[0]} Results must not be mixed: {cure}"
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ class RunWriter:
 
     def __init__(self, folder: Path, manifest: Manifest, episodes: EpisodeSet, plan: Sequence[int], rank: Rank) -> None:
         self.folder, self._episodes, self._rank = folder, episodes, rank
-        self._benchmark = benchmark_type(manifest.env)
+        self._exports = benchmark_type(manifest.env).exports
         self.trouble: SateGymError | None = None
         """Set once the disk has filled. The run should stop, but may still save what is under way."""
         self.was_last = False
@@ -65,9 +58,9 @@ class RunWriter:
         self._held = ExitStack()
         self._closed = False
         with ExitStack() as held:
-            _check_is_ours(folder, self._benchmark.exports)
+            check_folder(folder, self._exports)
             with self._folder_lock():
-                self._take_claim(held)
+                self._take_rank(held)
                 remove_leftovers(folder)
                 self._take_reserve(held)
                 self._adopt(without_request_keys(manifest), plan)
@@ -96,7 +89,7 @@ class RunWriter:
                 log.close()
         with self._held, self._folder_lock():
             self._held.close()
-            self.was_last = not self._other_claims()
+            self.was_last = not self._ranks_at_work()
             if self.was_last:
                 self._merge_ranks()
             run = Run(self.folder)
@@ -107,10 +100,7 @@ class RunWriter:
             if self.was_last and not run.pending:
                 for path in log_files(self.folder, PENDING):
                     path.unlink()
-            metrics = self._benchmark.score(run)
-            self._benchmark.export(run)
-            write_json(self.folder / METRICS, metrics)
-        return run, metrics
+            return run, write_results(run)
 
     @contextmanager
     def _folder_lock(self) -> Iterator[None]:
@@ -121,9 +111,9 @@ class RunWriter:
         except OSError as error:
             raise self._unwritable(error) from error
 
-    def _take_claim(self, held: ExitStack) -> None:
+    def _take_rank(self, held: ExitStack) -> None:
         busy = f"{self.folder}: another process is writing this run. Wait for it, or use another --out."
-        if not all(name.endswith(f"-of-{self._rank.count}") for name in self._other_claims()):
+        if not all(name.endswith(f"-of-{self._rank.count}") for name in self._ranks_at_work()):
             raise LockHeld(busy)
         held.enter_context(locked(self.folder / _LOCKS / f"rank-{self._rank.number}-of-{self._rank.count}", busy=busy))
 
@@ -132,7 +122,8 @@ class RunWriter:
         held.callback(self._reserve.unlink, missing_ok=True)
         self._reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros would take no room where files are compressed
 
-    def _other_claims(self) -> list[str]:
+    def _ranks_at_work(self) -> list[str]:
+        """The names of the ranks' locks that are held, by this process too."""
         names = []
         for path in (self.folder / _LOCKS).glob("rank-*"):
             try:
@@ -146,8 +137,8 @@ class RunWriter:
         """Write `run.json`, unless the folder holds work done under other settings."""
         if (self.folder / MANIFEST).exists():
             run = Run(self.folder)
-            if len(run) or run.pending or len(self._other_claims()) > 1:
-                _check_resumable(run, manifest, plan, self._episodes)
+            if len(run) or run.pending or len(self._ranks_at_work()) > 1:
+                check_resumable(run, manifest, plan, self._episodes)
                 kept = run.manifest
                 manifest = msgspec.structs.replace(
                     kept,
@@ -160,7 +151,7 @@ class RunWriter:
         write_manifest(self.folder, manifest)
         record_pictures(self.folder, self._episodes)
         # After a kill, figures from before this start would pass for the run's result.
-        for name in (METRICS, *self._benchmark.exports):
+        for name in (METRICS, *self._exports):
             (self.folder / name).unlink(missing_ok=True)
 
     def _log(self, name: str) -> LogWriter:
@@ -203,34 +194,3 @@ class RunWriter:
             f"{self.folder}: cannot be written ({error.strerror}). The episodes saved so far are safe. "
             "Free some space or check the folder's permissions, then run the same command again to resume."
         )
-
-
-def _check_is_ours(folder: Path, exports: Sequence[str]) -> None:
-    """Refuse a folder whose results something else wrote, since a run would replace them."""
-    for path in (folder, *folder.parents):
-        if path.is_file():
-            raise SateGymError(f"{path}: is a file. Give a folder for --out.")
-    found = [name for name in (EPISODES, PENDING, FAILURES, METRICS, *exports) if (folder / name).exists()]
-    if found and not (folder / MANIFEST).exists():
-        raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")
-    if (folder / MANIFEST).exists() and any(
-        log.stat().st_size for n in (EPISODES, PENDING) for log in log_files(folder, n)
-    ):
-        check_current_rules(folder)
-
-
-def _check_resumable(run: Run, wanted: Manifest, plan: Sequence[int], episodes: EpisodeSet) -> None:
-    before, now = run.manifest.identity(), wanted.identity()
-    if before["data"] != now["data"] and only_unseen_pictures_changed(run, episodes):
-        before["data"] = now["data"]
-    changes = [
-        f"the content of the data (there {run.manifest.data.name}, now {wanted.data.name})"
-        if key == "data"
-        else f"{key} (there {quoted(before.get(key))}, now {quoted(now.get(key))})"
-        for key in sorted(before.keys() | now.keys())
-        if before.get(key) != now.get(key)
-    ]
-    if sum(index in run for index in plan) < len(run):
-        changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
-    if changes:
-        raise OtherRunError(f"{run.folder}: holds a run that differs in {'; '.join(changes)}.")

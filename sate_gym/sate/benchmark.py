@@ -9,9 +9,9 @@ from rich.console import RenderableType
 from sate_gym.metrics.intervals import Resampler, resampled_means
 from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import Outcome, active_figures, judge_search, passive_figures
+from sate_gym.runs.benchmark import SourceBenchmark
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import Run
-from sate_gym.runs.source_benchmark import SourceBenchmark
 from sate_gym.sate.actions import Action
 from sate_gym.sate.envs import SateEnv, as_action
 from sate_gym.sate.human_runs import human_cautions

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import write_bytes, write_json
+from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.registration import benchmark_type
 from sate_gym.runs.run import EPISODES, METRICS, Run
 from sate_gym.runs.stored import MANIFEST, read_manifest
 

@@ -7,10 +7,8 @@ from statistics import stdev
 from sate_gym.core.errors import SateGymWarning
 from sate_gym.core.sources import scheme_of
 from sate_gym.runs.leaderboard import Column, Entry, Row, Table
-from sate_gym.runs.leaderboard.cohorts import is_called
-from sate_gym.runs.leaderboard.differences import gap, item_means
+from sate_gym.runs.leaderboard.entries import gap, is_called, item_means, method_key
 from sate_gym.runs.leaderboard.scoreboard import ACCURACY
-from sate_gym.runs.leaderboard.seeds import method_key
 from sate_gym.sate.records import ENV_IDS
 
 _PASSIVE = Column("passive_accuracy", "Passive %", "%")

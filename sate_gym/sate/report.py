@@ -11,9 +11,8 @@ from sate_gym.metrics.sate import Outcome
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.report import Bars, Chart, Content, Ending, Measure, Report
-from sate_gym.runs.report.album import scaled
-from sate_gym.runs.report.reopening import reopen
-from sate_gym.runs.report.turns import said
+from sate_gym.runs.report.content import said, scaled
+from sate_gym.runs.report.default import reopen
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.actions import Action
 from sate_gym.sate.exploration import BY_STEPS_NOTE, EXPLORATION_FIGURES, exploration

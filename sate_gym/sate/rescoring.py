@@ -9,8 +9,8 @@ from typing import Any
 from sate_gym.core.errors import DataError
 from sate_gym.core.files import read_json
 from sate_gym.metrics.sate import active_figures, passive_figures
+from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.records import FORMAT
-from sate_gym.runs.registration import benchmark_type
 from sate_gym.runs.run import EPISODES, METRICS, Run, log_files
 from sate_gym.runs.stored import MANIFEST
 from sate_gym.sate import benchmark as sate

@@ -5,8 +5,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sate_gym.runs.episode_figures import COLUMNS
-from sate_gym.runs.tables import FigureColumn, figure, span, task_table, with_unit
+from sate_gym.runs.figures import COLUMNS, FigureColumn, figure, span, task_table, with_unit
 from sate_gym.sate.records import in_task_order
 
 SATE_FIGURES = (*COLUMNS, FigureColumn("Active rate", "active_rate", "active_rate", "%"))

@@ -16,9 +16,9 @@ from sate_gym.core.errors import SettingError
 from sate_gym.core.files import write_bytes
 from sate_gym.metrics import official, strict
 from sate_gym.metrics.reward import penalised
+from sate_gym.runs.benchmark import SourceBenchmark
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import Run
-from sate_gym.runs.source_benchmark import SourceBenchmark
 from sate_gym.svag import actions
 from sate_gym.svag.actions import GroundingAction
 from sate_gym.svag.diagnostics import Diagnostics, diagnostics_text

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sate_gym.core.errors import DataError, SateGymWarning
-from sate_gym.runs.registration import benchmark_type
+from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.run import Run
 from sate_gym.svag.annotations import Annotations, gathered, measured, same_query
 from sate_gym.svag.benchmark import QUERIES, SvagBenchmark, answers

@@ -14,9 +14,8 @@ from sate_gym.core.images import Pixels, Size
 from sate_gym.metrics.temporal import MAX_RANK, ranked
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.report import Bars, Content, Ending, Measure, Report
-from sate_gym.runs.report.album import scaled
-from sate_gym.runs.report.reopening import reopen
-from sate_gym.runs.report.turns import said
+from sate_gym.runs.report.content import said, scaled
+from sate_gym.runs.report.default import reopen
 from sate_gym.svag import benchmark as svag
 from sate_gym.svag.actions import evenly_spaced
 from sate_gym.svag.records import Query, Track, unbroken_runs

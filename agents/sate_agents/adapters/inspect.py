@@ -14,8 +14,8 @@ from sate_agents.adapters.episodes import after_reply, episode_figures
 from sate_agents.chat import Reply
 from sate_agents.chat_env import ChatEnv
 from sate_agents.policy import EpisodeFailure
-from sate_gym.runs.registration import benchmark_type
-from sate_gym.runs.variants import benchmark_id
+from sate_gym.runs.benchmark import benchmark_type
+from sate_gym.runs.episode_set import benchmark_id
 
 __all__ = ["sate_gym_task"]
 

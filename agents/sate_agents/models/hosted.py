@@ -22,7 +22,7 @@ from sate_agents.settings import Spending
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
 from sate_gym.runs.redaction import REMOVED, secrets_in, without_secrets
-from sate_gym.runs.reply_tally import HISTORY_CUT, HISTORY_CUT_WARNING
+from sate_gym.runs.run import HISTORY_CUT, HISTORY_CUT_WARNING
 
 LONGEST_BACKOFF = 60.0
 LONGEST_REQUESTED_WAIT = 900.0

@@ -16,8 +16,8 @@ from sate_agents.play.parts import split_into_parts
 from sate_agents.play.server import PlayServer
 from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymError, SettingError
+from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.report.page import render_page
-from sate_gym.runs.variants import benchmark_id
 from sate_gym.sate.human_runs import POLICY
 from sate_gym.sate.records import ENV_IDS
 from sate_gym.sate.report import headline

@@ -3,8 +3,7 @@
 from sate_gym.runs.leaderboard.entries import Entry, Item
 from sate_gym.runs.leaderboard.formats import FORMATS, choose_format, render, write_leaderboard
 from sate_gym.runs.leaderboard.ranking import build_tables
-from sate_gym.runs.leaderboard.reading import read_entries
-from sate_gym.runs.leaderboard.scoreboard import Layout, Scoreboard
+from sate_gym.runs.leaderboard.scoreboard import Layout, Scoreboard, read_entries
 from sate_gym.runs.leaderboard.table import Column, Figure, Row, Table
 
 __all__ = [

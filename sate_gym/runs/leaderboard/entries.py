@@ -1,14 +1,23 @@
-"""Results of any origin in one shape: their figures, their episodes' scores, and how they were obtained."""
+"""Results of any origin in one shape, and what their episodes give: means over seeds, and paired differences."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from sate_gym.metrics.intervals import Bounds
-from sate_gym.runs.conditions import flattened
+import numpy as np
+
+from sate_gym.metrics.intervals import FRACTION, Bounds, codes, resampled_means
+from sate_gym.runs.leaderboard.table import DIFFERENCE, Column, Figure
+from sate_gym.runs.results import flattened, value_text
+
+NOT_SET = "default"
 
 UNRECORDED = "not recorded"
+
+_WHICH_WEIGHTS = ("fingerprint", "model", "revision", "checkpoint", "adapter")
+"""How the settings end that say which weights a policy has. Checkpoints under one name differ in these."""
 
 
 class Item(NamedTuple):
@@ -110,3 +119,97 @@ class Entry:
             return any(Path(place).expanduser().resolve() == run.path.resolve() for run in self.runs)
         except (OSError, ValueError, RuntimeError):
             return False
+
+
+def along_text(entry: Entry, by: str) -> str:
+    """A result's value of the setting that a table compares along."""
+    value = entry.setting(by)
+    return NOT_SET if value is None else value_text(by, value)
+
+
+def is_called(entry: Entry, name: str, wanted: str) -> bool:
+    """Whether the user means this result by a row's name, a policy or a path."""
+    return wanted in (name, entry.name, entry.model) or entry.is_at(wanted)
+
+
+def merge_seeds(entries: Sequence[Entry]) -> list[Entry]:
+    """Merge the runs of one policy and settings that differ in their seed.
+
+    Under a name that the user gave, the policy may differ instead, as checkpoints of several training seeds do.
+    """
+    alike: dict[Hashable, list[Entry]] = {}
+    for entry in entries:
+        alike.setdefault((entry.conditions, entry.model, entry.named, method_key(entry)), []).append(entry)
+    merged = []
+    for runs in alike.values():
+        distinct = len({(run.policy, run.method.get("seed")) for run in runs}) == len(runs)
+        merged += [_mean(runs)] if len(runs) > 1 and distinct else runs
+    return merged
+
+
+def method_key(entry: Entry) -> tuple[tuple[str, str], ...]:
+    """A result's own settings, but for those that tell its repeats apart."""
+    ignored = _WHICH_WEIGHTS if entry.named else ()
+    settings = flattened(entry.method).items()
+    kept = {
+        name: value_text(name, value)
+        for name, value in settings
+        if name != "seed" and value is not None and (name.startswith("prompt") or not name.endswith(ignored))
+    }
+    return tuple(sorted(kept.items()))
+
+
+def _mean(runs: Sequence[Entry]) -> Entry:
+    runs = sorted(runs, key=lambda run: (run.method.get("seed", 0), run.policy))
+    first, items = runs[0], {}
+    for index, item in first.items.items():
+        each = [run.items[index].scores for run in runs]
+        names = [name for name in item.scores if all(name in scores for scores in each)]
+        items[index] = item._replace(scores={name: fmean(scores[name] for scores in each) for name in names})
+    shared = {name: value for name, value in first.method.items() if all(run.method.get(name) == value for run in runs)}
+    flags = list(dict.fromkeys(flag for run in runs for flag in run.flags))
+    return replace(first, items=items, method=shared, flags=flags, repeats=tuple(runs))
+
+
+def item_means(items: Mapping[int, Item], columns: Sequence[Column], bounds: Mapping[str, Bounds]) -> dict[str, Figure]:
+    """The mean of each column's score, with its interval. Columns that some item has no score for are left out."""
+    ordered = [items[index] for index in sorted(items)]
+    columns = [column for column in columns if all(column.key in item.scores for item in ordered)]
+    if not ordered or not columns:
+        return {}
+    table = np.array([[item.scores[column.key] for column in columns] for item in ordered], float)
+    groups, clusters = codes(item.group for item in ordered), codes(item.cluster for item in ordered)
+    draws = resampled_means(table, clusters, groups, [bounds.get(column.key) for column in columns])
+    figures = {}
+    for place, column in enumerate(columns):
+        if column.by_group:
+            mean = fmean(fmean(table[groups == group, place]) for group in np.unique(groups))
+            figures[column.key] = Figure(mean, draws.over_groups(place))
+        else:
+            figures[column.key] = Figure(fmean(table[:, place]), draws.overall(place))
+    return figures
+
+
+def paired(entry: Entry, baseline: Entry, columns: Sequence[Column]) -> dict[str, Figure]:
+    """One result minus another on the same episodes, for the columns of differences."""
+    items = {}
+    for index, item in entry.items.items():
+        other = baseline.items[index].scores
+        changes = {DIFFERENCE + name: score - other[name] for name, score in item.scores.items() if name in other}
+        items[index] = item._replace(scores=changes)
+    bounds = {
+        DIFFERENCE + name: (own[0] - its[1], own[1] - its[0])
+        for name, own in entry.bounds.items()
+        if own and (its := baseline.bounds.get(name))
+    }
+    return item_means(items, [column for column in columns if column.part == "difference"], bounds)
+
+
+def gap(first: Mapping[int, Item], second: Mapping[int, Item], scenes_known: bool) -> Figure:
+    """One accuracy minus another, on different questions. What is resampled together is their scenes, if known."""
+    sides = [[side[index] for index in sorted(side)] for side in (first, second)]
+    values = [[item.scores["accuracy"] for item in side] for side in sides]
+    clusters = [item.cluster if scenes_known else (n, item.cluster) for n, side in enumerate(sides) for item in side]
+    groups = np.repeat([0, 1], [len(side) for side in sides])
+    draws = resampled_means(values[0] + values[1], codes(clusters), groups, [FRACTION])
+    return Figure(fmean(values[0]) - fmean(values[1]), draws.between(0, 1, 0))

@@ -1,7 +1,5 @@
 """Tables as terminal text, Markdown, CSV, LaTeX and HTML. In each, text from users and models stays text."""
 
-import csv
-import io
 import os
 import re
 import shutil
@@ -11,11 +9,10 @@ from pathlib import Path
 
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.files import MARK_BYTES, check_replaceable, write_bytes
-from sate_gym.core.tables import as_text_cell, one_line, ruled
-from sate_gym.runs.conditions import value_text
-from sate_gym.runs.leaderboard.grids import NAME, Cell, Grid, differences_grid, figures_grid, grids
-from sate_gym.runs.leaderboard.table import Row, Table
+from sate_gym.core.tables import csv_text, one_line, ruled
+from sate_gym.runs.leaderboard.table import NAME, Cell, Grid, Row, Table, differences_grid, figures_grid, grids
 from sate_gym.runs.report.page import render_page
+from sate_gym.runs.results import setting_cell
 
 _ALIASES = {"txt": "text", "md": "markdown", "tex": "latex", "htm": "html"}
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!]|(?<=www)\.|:(?=//)")
@@ -148,17 +145,13 @@ def _markdown(tables: Sequence[Table]) -> str:
 
 def _csv(tables: Sequence[Table]) -> str:
     """One row a result, with the unrounded figures of `metrics.json` and all that a reader must know beside them."""
-    records = [table_record(number, table, row) for number, table in enumerate(tables, 1) for row in table.rows]
+    records = [_record(number, table, row) for number, table in enumerate(tables, 1) for row in table.rows]
     header = list(dict.fromkeys(key for record in records for key in record))
-    text = io.StringIO()
     rows: list[Sequence[object]] = [header, *([record.get(key) for key in header] for record in records)]
-    csv.writer(text, lineterminator="\n").writerows(
-        [as_text_cell(one_line(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return text.getvalue()
+    return csv_text(([one_line(cell) if isinstance(cell, str) else cell for cell in row] for row in rows), "\n")
 
 
-def table_record(number: int, table: Table, row: Row) -> dict[str, object]:
+def _record(number: int, table: Table, row: Row) -> dict[str, object]:
     """A row as plain values, with one for each of its settings."""
     record: dict[str, object] = {
         "table": number,
@@ -187,8 +180,7 @@ def table_record(number: int, table: Table, row: Row) -> dict[str, object]:
             if column.key in row.spreads:
                 record[f"{column.key}:sd"] = row.spreads[column.key]
     for name, value in row.settings.items():
-        plain = value_text(name, value).replace("×", "x") if isinstance(value, list | tuple) else value
-        record[f"setting:{name}" if name in record else name] = plain
+        record[f"setting:{name}" if name in record else name] = setting_cell(name, value)
     return record
 
 

@@ -1,19 +1,36 @@
-"""Put like results in ordered tables, with paired differences."""
+"""Put like results in ordered tables, with names that tell the rows apart and with paired differences."""
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
 
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
-from sate_gym.runs.conditions import reply_alarm, settings_text, wrapped_text
-from sate_gym.runs.leaderboard import cohorts
-from sate_gym.runs.leaderboard.differences import paired
-from sate_gym.runs.leaderboard.entries import UNRECORDED, Conditions, Entry
-from sate_gym.runs.leaderboard.naming import along_text, row_names
+from sate_gym.runs.leaderboard.entries import (
+    UNRECORDED,
+    Conditions,
+    Entry,
+    along_text,
+    is_called,
+    item_means,
+    merge_seeds,
+    method_key,
+    paired,
+)
 from sate_gym.runs.leaderboard.scoreboard import Layout, Scoreboard, scoreboard_of
-from sate_gym.runs.leaderboard.seeds import SHAPED, figures_of, merge_seeds, method_key
-from sate_gym.runs.leaderboard.table import Row, Table
+from sate_gym.runs.leaderboard.table import Column, Figure, Row, Table
 from sate_gym.runs.redaction import redacted
+from sate_gym.runs.results import flattened, reply_alarm, settings_text, value_text, wrapped_text
+
+LABELS = "labels"
+_ACCESS_ORDER = ("observations", UNRECORDED, "whole-video", LABELS)
+_RULE_SETTINGS = ("parser", "reader")
+
+_LONGEST_SETTING = 24
+
+SHAPED = Column("shaped_reward", "Shaped", ".3f", best=False, meaning="the wrappers' reward, not the benchmark's")
 
 
 def build_tables(
@@ -38,12 +55,12 @@ def build_tables(
     Raises:
         SettingError: If `baseline`, `by` or a partner fits none of the results, or `baseline` fits several rows.
     """
-    by = cohorts.checked_setting(entries, by) if by else None
+    by = _checked_setting(entries, by) if by else None
     merged = list(entries) if by == "seed" else merge_seeds(entries)
     for wanted in partners:
-        if not any(cohorts.is_called(entry, entry.name, wanted) for entry in merged):
+        if not any(is_called(entry, entry.name, wanted) for entry in merged):
             raise SettingError(f"{quoted(wanted, 200)} is none of the results. List it among them too.")
-    groups = [_Cohort(conditions, members, by) for conditions, members in cohorts.cohorts(merged, by).items()]
+    groups = [_Cohort(conditions, members, by) for conditions, members in _cohorts(merged, by).items()]
     if baseline:
         _share_baseline(groups, baseline)
     tables = []
@@ -55,21 +72,67 @@ def build_tables(
     return tables
 
 
+def _checked_setting(entries: Sequence[Entry], by: str) -> str:
+    """The setting's name as runs record it."""
+    name = by.strip().lstrip("-").replace("-", "_")
+    for candidate in (by, name, name.lower()):
+        if any(entry.setting_name(candidate) for entry in entries):
+            return candidate
+    names = dict.fromkeys(name for entry in entries for name in entry.settings if not name.endswith("fingerprint"))
+    varying = [name for name in names if len({along_text(entry, name) for entry in entries}) > 1]
+    known = f"They differ in: {', '.join(varying)}." if varying else f"They record: {', '.join(names) or 'nothing'}."
+    raise SettingError(f"None of the runs records a setting {quoted(by)}. {known}")
+
+
+def _cohorts(entries: Sequence[Entry], by: str | None) -> dict[Conditions, list[Entry]]:
+    """The results of each table, whole ones first.
+
+    A policy without replies is the same under every reply rule, and one that reads the labels is a reference for any
+    other, so each of these stands in every table of its questions and settings.
+    """
+    keys = {entry: _conditions(entry, by) for entry in entries}
+    distinct = list(dict.fromkeys(keys.values()))
+    homes = [key for key in distinct if not any(other != key and _fits(key, other) for other in distinct)]
+    homes.sort(key=lambda key: (key.partial, key.env, _ACCESS_ORDER.index(key.access)))
+    return {home: [entry for entry in entries if _fits(keys[entry], home)] for home in homes}
+
+
+def _conditions(entry: Entry, by: str | None) -> Conditions:
+    conditions = entry.conditions
+    if by in _RULE_SETTINGS:
+        return conditions._replace(rule=None)
+    if by and conditions.settings != UNRECORDED:
+        return conditions._replace(settings=settings_text(_other_settings(entry, by)))
+    return conditions
+
+
+def _fits(guest: Conditions, home: Conditions) -> bool:
+    same = guest._replace(access=home.access, rule=home.rule) == home
+    if guest.access == LABELS != home.access:
+        return same and (guest.rule in (None, home.rule) or home.rule is None)
+    return same and guest.access == home.access and guest.rule in (None, home.rule)
+
+
+def _other_settings(entry: Entry, by: str | None) -> dict[str, Any]:
+    """The environment's settings, but for the one that a table compares along."""
+    return {name: value for name, value in entry.env_settings.items() if name != by}
+
+
 class _Cohort:
     """The results of one table, or of one for each of the benchmark's layouts."""
 
     def __init__(self, conditions: Conditions, members: Sequence[Entry], by: str | None) -> None:
         self.conditions, self.members, self.by = conditions, members, by
-        self.board: Scoreboard = scoreboard_of(conditions.env)
-        self.names = row_names(members, self.board.named_settings, by)
+        self.board = scoreboard_of(conditions.env)
+        self.names = _row_names(members, self.board.named_settings, by)
         self.notes: list[str] = []
 
     def called(self, wanted: str) -> list[Entry]:
-        return [entry for entry, name in self.names.items() if cohorts.is_called(entry, name, wanted)]
+        return [entry for entry, name in self.names.items() if is_called(entry, name, wanted)]
 
     def has(self, wanted: str) -> bool:
         by = self.by
-        return bool(self.called(wanted) or (by and any(cohorts.is_value(entry, by, wanted) for entry in self.names)))
+        return bool(self.called(wanted) or (by and any(_is_value(entry, by, wanted) for entry in self.names)))
 
     def take_guest(self, guest: Entry, name: str) -> None:
         """Add a baseline that played the same questions in another way."""
@@ -82,14 +145,14 @@ class _Cohort:
         rows = {entry: self._row(entry, layout) for entry in self.names}
         rows = self._along(rows, self.by) if self.by else _ranked(rows, layout.columns[0].key)
         ranked = [entry for entry, row in rows.items() if not row.reference]
-        against = cohorts.baselines(list(rows), self.names, ranked, baseline, self.by)
+        against = _baselines(list(rows), self.names, ranked, baseline, self.by)
         for entry, row in rows.items():
             other = rows[against[entry]]
             row.baseline = f"{other.name} at {other.along}" if self.by else other.name
             if other is not row:
                 row.figures |= paired(entry, against[entry], layout.columns)
         first, runs = self.members[0], [run for entry in self.members for run in entry.runs]
-        settings = settings_text(redacted(cohorts.other_settings(first, self.by)))
+        settings = settings_text(redacted(_other_settings(first, self.by)))
         wrappers = [redacted(run.env_settings["wrappers"]) for run in runs if run.env_settings.get("wrappers")]
         table = Table(
             title=", ".join(filter(None, [self.conditions.env, layout.variant])),
@@ -110,7 +173,7 @@ class _Cohort:
         return table, rows
 
     def _row(self, entry: Entry, layout: Layout) -> Row:
-        figures, spreads = figures_of(entry, self.board, layout)
+        figures, spreads = _figures_of(entry, self.board, layout)
         seeds = [run.method["seed"] for run in entry.runs if "seed" in run.method]
         return Row(
             name=self.names[entry],
@@ -119,7 +182,7 @@ class _Cohort:
             episodes=entry.metrics["total_samples"],
             figures=figures,
             access=entry.conditions.access,
-            reference=entry.conditions.access == cohorts.LABELS or entry not in self.members,
+            reference=entry.conditions.access == LABELS or entry not in self.members,
             runs=len(entry.runs),
             spreads=spreads,
             settings=redacted(entry.settings) | ({"seed": seeds} if len(seeds) > 1 else {}),
@@ -130,7 +193,7 @@ class _Cohort:
 
     def _along(self, rows: Mapping[Entry, Row], by: str) -> dict[Entry, Row]:
         series = list(dict.fromkeys(self.names.values()))
-        order = sorted(rows, key=lambda entry: (series.index(self.names[entry]), cohorts.along_order(entry, by)))
+        order = sorted(rows, key=lambda entry: (series.index(self.names[entry]), _along_order(entry, by)))
         return {entry: rows[entry] for entry in order}
 
     def _confounded(self) -> list[str]:
@@ -156,6 +219,20 @@ class _Cohort:
         return list(dict.fromkeys(notes + self.notes))
 
 
+def _figures_of(entry: Entry, board: Scoreboard, layout: Layout) -> tuple[dict[str, Figure], dict[str, float]]:
+    """A result's figures, and their standard deviations over its runs if it has several."""
+    each = [board.figures(run.metrics, layout) for run in entry.runs]
+    for figures, run in zip(each, entry.runs, strict=True):
+        if (shaped := run.metrics.get("shaped", {}).get("avg_reward")) is not None:
+            figures[SHAPED.key] = Figure(shaped)
+    if len(each) == 1:
+        return each[0], {}
+    values = {key: [one[key].value for one in each] for key in each[0] if all(key in one for one in each)}
+    pooled = item_means(entry.items, layout.columns, entry.bounds) if layout.resampled else {}
+    means = {key: Figure(fmean(runs), pooled[key].interval if key in pooled else None) for key, runs in values.items()}
+    return means, {key: stdev(runs) for key, runs in values.items()}
+
+
 def _ranked(rows: Mapping[Entry, Row], key: str) -> dict[Entry, Row]:
     """Best first. References and unfinished runs have their places in the order, but no rank."""
     values = {e: round(row.figures[key].value, 10) if key in row.figures else -math.inf for e, row in rows.items()}
@@ -164,6 +241,15 @@ def _ranked(rows: Mapping[Entry, Row], key: str) -> dict[Entry, Row]:
         rows[entry].rank = 1 + sum(values[other] > values[entry] for other in rivals)
     order = sorted(rows, key=lambda entry: (-values[entry], rows[entry].reference, rows[entry].name))
     return {entry: rows[entry] for entry in order}
+
+
+def _along_order(entry: Entry, by: str) -> tuple[int, list[float], str]:
+    """Runs without the setting come first, then numbers and sizes by value, then words."""
+    value = entry.setting(by)
+    parts = value if isinstance(value, list | tuple) else [value]
+    if all(isinstance(part, int | float) for part in parts):
+        return 1, list(parts), ""
+    return (0 if value is None else 2), [], along_text(entry, by)
 
 
 def _share_baseline(groups: Sequence[_Cohort], wanted: str) -> None:
@@ -182,3 +268,79 @@ def _share_baseline(groups: Sequence[_Cohort], wanted: str) -> None:
             note = f"The baseline {wanted} {why}, so the differences in this table are from another row."
             group.notes.append(note)
             warnings.warn(f"{group.conditions.env}: {note}", SateGymWarning, stacklevel=3)
+
+
+def _baselines(
+    ordered: Sequence[Entry], names: Mapping[Entry, str], ranked: Sequence[Entry], wanted: str | None, by: str | None
+) -> dict[Entry, Entry]:
+    """What each result's differences are taken against."""
+    called = [entry for entry in ordered if wanted and is_called(entry, names[entry], wanted)]
+    called = [entry for entry in called if names[entry] == wanted] or called
+    if len({names[entry] for entry in called}) > 1:
+        options = ", ".join(dict.fromkeys(names[entry] for entry in called))
+        raise SettingError(f"--baseline {quoted(wanted)} fits several rows: {options}. Give one of these, or its path.")
+    if by is None:
+        return dict.fromkeys(ordered, (called or ranked or ordered)[0])
+    against = {}
+    for entry in ordered:
+        series = [other for other in ordered if names[other] == names[entry]]
+        level = [other for other in called if along_text(other, by) == along_text(entry, by)]
+        at_value = [other for other in series if wanted and _is_value(other, by, wanted)]
+        against[entry] = (level or called or at_value or series)[0]
+    return against
+
+
+def _is_value(entry: Entry, by: str, wanted: str) -> bool:
+    """Whether the user means this result's value of the setting, as in `8` or `max_turns=8`."""
+    text = along_text(entry, by).replace("×", "x").lower()
+    return wanted.replace("×", "x").lower() in (text, f"{by}={text}")
+
+
+def _row_names(members: Sequence[Entry], always: Sequence[str], by: str | None) -> dict[Entry, str]:
+    """Each policy with the settings in which its runs differ, or else with its folder.
+
+    Settings in `always` are named whenever they are on. Along `by`, only the runs at one value need telling apart, so
+    that a series keeps one name.
+    """
+    names = {}
+    for entry in members:
+        twins = [other for other in members if other.name == entry.name]
+        differing = {
+            name
+            for one in twins
+            for other in twins
+            if _place(one, by) == _place(other, by)
+            for name, value in flattened(one.method).items()
+            if flattened(other.method).get(name) != value
+        }
+        parts = [
+            f"{name.removeprefix('parameters.')}={text}"
+            for name, value in flattened(entry.method).items()
+            if (name in differing or (name in always and value and not entry.named))
+            and name != (by and entry.setting_name(by))
+            and not name.endswith("fingerprint")
+            and value is not None
+            and len(text := value_text(name, value)) <= _LONGEST_SETTING
+            and (name != "seed" or _has_seed_twin(entry, twins, by))
+        ]
+        names[entry] = f"{entry.name} ({', '.join(parts)})" if parts else entry.name
+    for depth in (1, 2, 4):
+        counts = Counter((name, _place(entry, by)) for entry, name in names.items())
+        for entry, name in names.items():
+            if counts[name, _place(entry, by)] > 1:
+                names[entry] = f"{entry.name} ({'/'.join(entry.path.resolve().parts[-depth:])})"
+    return names
+
+
+def _place(entry: Entry, by: str | None) -> Hashable:
+    return by and along_text(entry, by)
+
+
+def _has_seed_twin(entry: Entry, twins: Sequence[Entry], by: str | None) -> bool:
+    """Whether only the seed tells it from another row."""
+    return any(
+        other is not entry
+        and _place(other, by) == _place(entry, by)
+        and {**other.method, "seed": 0} == {**entry.method, "seed": 0}
+        for other in twins
+    )

@@ -2,6 +2,6 @@
 
 from sate_gym.runs.report.content import Bars, Chart, Content, Ending, Measure
 from sate_gym.runs.report.default import Report
-from sate_gym.runs.report.writing import write_report
+from sate_gym.runs.report.page import write_report
 
 __all__ = ["Bars", "Chart", "Content", "Ending", "Measure", "Report", "write_report"]

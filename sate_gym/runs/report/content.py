@@ -1,11 +1,33 @@
-"""What a benchmark contributes to a report."""
+"""What a benchmark contributes to a report: figures, charts, episodes and their pictures."""
 
-from collections.abc import Sequence
+import base64
+import io
+import os
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+from PIL import Image
+
+from sate_gym.core.errors import SateGymError, SateGymWarning
+from sate_gym.core.images import Pixels
 from sate_gym.metrics.intervals import Interval
-from sate_gym.runs.tables import figure, span
+from sate_gym.runs.figures import figure, span
+from sate_gym.runs.records import Decision
+from sate_gym.runs.redaction import redacted
+
+_LONGEST_DETAILS = 4000
+
+JPEG_QUALITY = 72
+_WIDTHS = ((400, 640), (1200, 480))
+"""Up to so many pictures, so wide. Beyond that, `_NARROWEST`."""
+_NARROWEST = 384
+_MAX_THREADS = 8
+Loader = Callable[[int], Pixels]
+"""Makes a picture that is at most so many pixels wide."""
 
 
 class Measure(NamedTuple):
@@ -127,3 +149,78 @@ class Content:
     episodes: list[dict[str, Any]] = field(default_factory=list)
     one_turn: bool = False
     remark: str = ""
+
+
+def said(turn: Decision) -> dict[str, Any]:
+    """The reply exactly as it came. Reasoning that is part of it is marked in place rather than stored twice."""
+    shown: dict[str, Any] = {} if turn.status == "ok" else {"status": turn.status.replace("_", " ")}
+    if turn.reasoning and turn.reasoning in (turn.reply or ""):
+        shown["reply"] = (turn.reply or "").partition(turn.reasoning)
+    else:
+        shown |= {"reply": None if turn.reply is None else [turn.reply], "reasoning": turn.reasoning or None}
+    details = dict(turn.details)
+    if details.pop("forced", None):
+        shown["forced"] = True
+    chances = details.get("probabilities")
+    if isinstance(chances, dict) and all(isinstance(chance, int | float) for chance in chances.values()):
+        shown["probabilities"] = {letter: round(chance, 3) for letter, chance in details.pop("probabilities").items()}
+    if details:
+        spoken = {name: details.pop(name) for name in ("earlier_replies", "reader_reply") if name in details}
+        text = msgspec.json.encode(spoken | redacted(details)).decode()
+        shown["details"] = text if len(text) <= _LONGEST_DETAILS else f"{text[:_LONGEST_DETAILS]}… (see episodes.jsonl)"
+    return {name: value for name, value in shown.items() if value is not None}
+
+
+class Album:
+    """A page's pictures. Each is stored once, however many episodes show it, and made while the page is written."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._loaders: list[Loader] = []
+
+    def __len__(self) -> int:
+        return len(self._loaders)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._numbers
+
+    def number(self, key: Hashable) -> int:
+        """The number of a picture that has been added."""
+        return self._numbers[key]
+
+    def add(self, key: Hashable, load: Loader) -> int:
+        """The picture's number in the page."""
+        if key not in self._numbers:
+            self._numbers[key] = len(self._loaders)
+            self._loaders.append(load)
+        return self._numbers[key]
+
+    def pictures(self, width: int | None = None) -> Iterator[str]:
+        """Each picture as a JPEG in base 64, in order of number. One that could not be made is empty."""
+        side = width or next((side for most, side in _WIDTHS if len(self) <= most), _NARROWEST)
+        failures: list[SateGymError] = []
+
+        def encode(load: Loader) -> str:
+            content = io.BytesIO()
+            try:
+                Image.fromarray(load(side)).save(content, "JPEG", quality=JPEG_QUALITY, optimize=True)
+            except SateGymError as error:
+                failures.append(error)
+            return base64.b64encode(content.getvalue()).decode()
+
+        # Decoding and resizing let go of the interpreter's lock, so threads make use of every core.
+        pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+        try:
+            yield from pool.map(encode, self._loaders)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if failures:
+            message = (
+                f"{len(failures):,} of {len(self):,} pictures are missing from the report. The first: {failures[0]}"
+            )
+            warnings.warn(message, SateGymWarning, stacklevel=2)
+
+
+def scaled(size: tuple[int, int], width: int) -> tuple[int, int]:
+    """A size of the same shape that is at most so wide. Nothing is enlarged."""
+    return size if size[0] <= width else (width, max(1, round(size[1] * width / size[0])))

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,25 +15,23 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from sate_gym.core.errors import SateGymWarning, SettingError
+from sate_gym.core.errors import SateGymError, SateGymWarning, SettingError
 from sate_gym.core.images import Pixels, fit
-from sate_gym.runs.benchmark import Benchmark
-from sate_gym.runs.conditions import value_text
-from sate_gym.runs.episode_figures import COLUMNS, ONE_TASK, readable_figures
+from sate_gym.core.references import is_reference, weighted
+from sate_gym.core.sources import scheme_of
+from sate_gym.runs.benchmark import Benchmark, benchmark_type
 from sate_gym.runs.episode_set import EpisodeSet
+from sate_gym.runs.figures import COLUMNS, ONE_TASK
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.registration import BENCHMARKS, benchmark_type
-from sate_gym.runs.report.album import Album, scaled
-from sate_gym.runs.report.content import Bars, Content, Ending, Measure
-from sate_gym.runs.report.page import ASSETS
-from sate_gym.runs.report.reopening import reopen
-from sate_gym.runs.report.turns import said
+from sate_gym.runs.registration import BENCHMARKS
+from sate_gym.runs.report.content import Album, Bars, Content, Ending, Measure, said, scaled
+from sate_gym.runs.results import readable_figures, value_text
 from sate_gym.runs.run import Run
 
+ASSETS = Path(__file__).with_name("assets")
 _ENDINGS = {"right": Ending("Right", "good"), "wrong": Ending("Wrong", "bad"), "done": Ending("Finished")}
 _LONGEST_TITLE = 200
 _LONGEST_VALUE = 2000
-
 Shown = list[list[str | int]]
 """For each turn, the texts and the numbers of the pictures that were shown."""
 
@@ -176,3 +175,61 @@ def _episode(episode: EpisodeRecord, shown: Shown) -> dict[str, Any]:
 
 def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def reopen(
+    run: Run, given: Any, options: Mapping[str, Any], lost: str, flags: str = "--data"
+) -> tuple[EpisodeSet | None, str]:
+    """The run's episodes, without its wrappers; or None, and the reason in words for the page.
+
+    A run may come from anyone, so a `py:` reference in it is never followed. One in `given` is the reader's own.
+
+    Args:
+        run: Names the data.
+        given: The data as the reader gives it, or None.
+        options: The environment's arguments.
+        lost: What the report must do without if this fails.
+        flags: The flags that say where the data is now.
+    """
+    try:
+        if run.manifest.env not in BENCHMARKS:
+            raise SettingError(f"{run.manifest.env} is not registered.")
+        if _names_code(dict(options)):
+            raise SettingError("Its settings name code, which reading a run never executes.")
+        episodes = EpisodeSet(run.manifest.env, stored_data(run) if given is None else given, options)
+    except SateGymError as error:
+        reason, detail = "could not be opened", str(error).splitlines()[0]
+    else:
+        if episodes.summary.fingerprint == run.manifest.data.fingerprint:
+            return episodes, ""
+        reason, detail = "has changed since the run", f"{episodes.summary.name} has another fingerprint."
+    cure = f"If it has moved, or is a source of your own, give {flags}."
+    warnings.warn(f"The report has no {lost}, as the run's data {reason}. {detail} {cure}", SateGymWarning, 2)
+    return None, f"No {lost}: the run's data {reason}."
+
+
+def stored_data(run: Run) -> Any:
+    """What opens the data that a run names, a mixture's parts and weights included. Refuses a `py:` reference."""
+    summary = run.manifest.data
+    if summary.name == run.manifest.env:  # it was given none
+        return None
+    mixed = summary.fingerprint.startswith("mixture-")
+    parts = weighted(summary.name.split(" + "), "data") if mixed else [(summary.name, None)]
+    if _names_code(parts):
+        raise SettingError(f"It is {summary.name}, and reading a run never executes the code that it names.")
+    located = [(_locate(run, name), weight) for name, weight in parts]
+    return [name if weight is None else (name, weight) for name, weight in located]
+
+
+def _names_code(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_names_code, value.values() if isinstance(value, dict) else value))
+    return is_reference(value)
+
+
+def _locate(run: Run, name: str) -> str:
+    """A relative name was meant from where the run was started, which is most likely above its folder."""
+    if scheme_of(name) or os.path.exists(name):  # noqa: PTH110 (pathlib raises on long names)
+        return name
+    places = (folder / name for folder in run.folder.resolve().parents)
+    return os.fspath(next((place for place in places if os.path.isfile(place)), name))  # noqa: PTH113

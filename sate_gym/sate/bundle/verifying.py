@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -15,13 +15,19 @@ import msgspec
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json
 from sate_gym.core.sources import scheme_of
-from sate_gym.runs.conditions import wrapped_text
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import read_log
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.report.reopening import stored_data
+from sate_gym.runs.report.default import stored_data
+from sate_gym.runs.results import wrapped_text
 from sate_gym.runs.run import EPISODES, METRICS, Run
-from sate_gym.runs.stored import MANIFEST, comparable_metrics, read_by_earlier_rule
+from sate_gym.runs.stored import (
+    BUNDLE_FORMAT,
+    MANIFEST,
+    comparable_metrics,
+    has_earlier_intervals,
+    read_by_earlier_rule,
+)
 from sate_gym.sate import benchmark as sate
 from sate_gym.sate.bundle import archive
 from sate_gym.sate.bundle.replay import replay_faults
@@ -30,6 +36,20 @@ from sate_gym.sate.records import ENV_IDS
 
 Location = str | os.PathLike[str]
 
+# What a reader may have to take on trust. `{}` stands for the names of the runs in question.
+_NO_DATA = (
+    "that the questions, answers and first views in {} are the data's own, and that none is left out: give --data to "
+    "check"
+)
+_NO_RULE = "that the replies in {} led to the actions: the policy names no reply rule"
+_EARLIER_RULE = "that the replies in {} led to the actions: they were read by an earlier rule, which cannot be run here"
+_WRAPPED = (
+    "what the wrappers of {} showed the policy or made of its replies, nor their shaped reward: they are never run here"
+)
+_EARLIER_INTERVALS = (
+    "the intervals that it was packed with: they come from an earlier method, which is too narrow on small samples. "
+    "Those shown here are made anew from the episodes"
+)
 _UNSIGNED = "that the named model wrote these replies, unaided and at the first try: a bundle is not signed"
 
 
@@ -38,13 +58,12 @@ class VerifiedRun(NamedTuple):
     """Its folder inside the bundle."""
     metrics: dict[str, Any]
     checked_against_data: bool
-    replies_checked: bool
-    """False where there are replies, other than bare letters, and no reply rule to read them by, or wrappers."""
+    replies_doubt: str
+    """What is not proved of its replies, with `{}` for the names of runs. Empty if they give the logged actions."""
 
     @property
-    def wrappers(self) -> list[str]:
-        """What stood between the policy and the environment."""
-        return list(self.metrics.get("shaped", {}).get("wrappers", ()))
+    def replies_checked(self) -> bool:
+        return not self.replies_doubt
 
 
 @dataclass(frozen=True)
@@ -53,31 +72,26 @@ class Verified:
 
     Attributes:
         path: The bundle.
-        runs: For each run, its `name` in the bundle, its `metrics`, and whether it was `checked_against_data`.
-        format: The bundle's format. The intervals of format 1 are those of the percentile bootstrap.
+        runs: For each run, its `name` in the bundle, its `metrics`, and whether it was `checked_against_data`. The
+            figures and their intervals are made anew from the episodes, and are never the bundle's own word.
+        format: The bundle's format.
     """
 
     path: Path
     runs: list[VerifiedRun]
-    format: int = archive.FORMAT
+    format: int = BUNDLE_FORMAT
 
     @property
     def not_proved(self) -> list[str]:
         """The claims that a reader still has to take on trust."""
-        doubts = {
-            "that the questions, answers and first views in {} are the data's own, and that none is left out: give "
-            "--data to check": lambda run: not run.checked_against_data,
-            "that the replies in {} led to the actions: the policy names no reply rule": lambda run: (
-                not run.replies_checked and not run.wrappers
-            ),
-            "what the wrappers of {} showed the policy or made of its replies, nor their shaped reward: they are never "
-            "run here": lambda run: run.wrappers,
-        }
-        claims = [claim.format(names) for claim, test in doubts.items() if (names := self._names(test))]
-        return [*claims, _UNSIGNED]
-
-    def _names(self, test: Callable[[VerifiedRun], object]) -> str:
-        return ", ".join(run.name for run in self.runs if test(run))
+        doubts = {_NO_DATA: [run.name for run in self.runs if not run.checked_against_data]}
+        for run in self.runs:
+            if run.replies_doubt:
+                doubts.setdefault(run.replies_doubt, []).append(run.name)
+        found = [doubt.format(", ".join(names)) for doubt, names in doubts.items() if names]
+        if has_earlier_intervals(self.format):
+            found.append(_EARLIER_INTERVALS)
+        return [*found, _UNSIGNED]
 
     def as_json(self) -> dict[str, Any]:
         """The same as JSON values."""
@@ -92,13 +106,13 @@ class Verified:
             f"Verified {self.path}: {episodes:,} episodes replay under the environment's rules, and the figures and "
             "CSV follow from them."
         ]
-        lines += [f"{run.name} was {wrapped_text(run.wrappers)}" for run in self.runs if run.wrappers]
-        if self.format == 1:
-            lines.append("Its intervals are as packed, and too narrow on small samples. `leaderboard` gives new ones.")
-        if read := self._names(lambda run: run.metrics["parser"] and run.replies_checked):
-            lines.append(f"The replies of {read}, read again by their rule, give the logged actions.")
-        if checked := self._names(lambda run: run.checked_against_data):
-            lines.append(f"The questions of {checked} are those of the data.")
+        for run in self.runs:
+            if "shaped" in run.metrics:
+                lines.append(f"{run.name} was {wrapped_text(run.metrics['shaped']['wrappers'])}")
+        if read := [run.name for run in self.runs if run.metrics["parser"] and run.replies_checked]:
+            lines.append(f"The replies of {', '.join(read)}, read again by their rule, give the logged actions.")
+        if checked := [run.name for run in self.runs if run.checked_against_data]:
+            lines.append(f"The questions of {', '.join(checked)} are those of the data.")
         return "\n".join([*lines, *(f"Not proved: {claim}." for claim in self.not_proved)])
 
 
@@ -148,7 +162,7 @@ def open_verified(path: Location, data: Any = None) -> Iterator[tuple[Verified, 
             problems += [f"{folder.name}/{fault}" for fault in faults]
             if not faults:
                 runs.append(run)
-                results.append(VerifiedRun(folder.name, metrics, truth is not None, _replies_are_checked(run)))
+                results.append(VerifiedRun(folder.name, metrics, truth is not None, _replies_doubt(run)))
         if problems or changed:
             cure = "Ask its author to pack the runs again with `sate-gym submit`."
             raise DataError(f"{path}: FAILS verification. {cure}", problems + changed)
@@ -207,14 +221,18 @@ def _check(run: Run, truth: EpisodeSet | None, version: int) -> tuple[list[str],
     return faults, metrics
 
 
-def _replies_are_checked(run: Run) -> bool:
-    if run.manifest.env_settings.get("wrappers") or read_by_earlier_rule(run.manifest):
-        return False
-    return bool(run.manifest.policy_settings.get("parser")) or all(
+def _replies_doubt(run: Run) -> str:
+    """Why `replay_faults` could not check the replies, if it could not. Bare letters need no rule."""
+    if run.manifest.env_settings.get("wrappers"):
+        return _WRAPPED
+    if run.manifest.policy_settings.get("parser"):
+        return _EARLIER_RULE if read_by_earlier_rule(run.manifest) else ""
+    bare_letters = all(
         turn.reply in (None, action.letter)
         for episode, _, actions in sate.finished_episodes(run)
         for turn, action in zip(episode.turns, actions, strict=True)
     )
+    return "" if bare_letters else _NO_RULE
 
 
 def _plan_faults(run: Run, truth: EpisodeSet | None) -> Iterator[str]:

@@ -15,8 +15,8 @@ from sample_runs import MARKUP, Scripted, Talker, metrics, run, run_svag
 
 from sate_gym import Action
 from sate_gym.core.errors import printable
-from sate_gym.runs.leaderboard import FORMATS, build_tables, differences, read_entries, render
-from sate_gym.runs.leaderboard.entries import Item
+from sate_gym.runs.leaderboard import FORMATS, build_tables, read_entries, render
+from sate_gym.runs.leaderboard.entries import Item, gap
 from sate_gym.sate.bundle import write_bundle
 
 
@@ -136,7 +136,7 @@ def test_the_gaps_interval_is_close_to_a_plain_bootstrap_over_shared_scenes():
             sums[item.cluster, side] += item.scores["accuracy"], 1
     drawn = sums[rng.integers(40, size=(20_000, 40))].sum(axis=1)
     expected = np.percentile(drawn[:, 0, 0] / drawn[:, 0, 1] - drawn[:, 1, 0] / drawn[:, 1, 1], [2.5, 97.5])
-    assert differences.gap(passive, active, scenes_known=True).interval == pytest.approx(expected, abs=0.02)
+    assert gap(passive, active, scenes_known=True).interval == pytest.approx(expected, abs=0.02)
 
 
 def test_the_benchmarks_own_results_stand_beside_ours(cli, shared, talked):

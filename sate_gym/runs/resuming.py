@@ -1,0 +1,156 @@
+"""Decide whether the run in a folder is the one that is asked for, and so may be resumed.
+
+The data's fingerprint changes with any picture, as when a damaged one is fetched again. So a run also keeps a short
+digest of each picture, which tells which ones changed. Episodes that never saw those would have gone the same way with
+the new data, and are kept.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from sate_gym.core.errors import DataError, SateGymError, quoted
+from sate_gym.core.files import read_json, write_bytes
+from sate_gym.runs.episode_set import EpisodeSet
+from sate_gym.runs.records import Manifest
+from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, holds_work
+from sate_gym.runs.stored import MANIFEST, began_under_earlier_rules, check_current_rules, read_manifest
+
+PICTURES, PICTURES_FORMAT = ".pictures.json", 1
+
+
+class OtherRunError(SateGymError):
+    """A folder holds a run with other settings or data. The only argument says how it differs."""
+
+    def __str__(self) -> str:
+        cure = "use another --out, or go back to the run's settings to resume it."
+        return f"{self.args[0]} Results must not be mixed: {cure}"
+
+
+def check_folder(folder: Path, exports: Sequence[str]) -> None:
+    """Before anything is written, refuse a folder that no run can be started or resumed in."""
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise SateGymError(f"{path}: is a file. Give a folder for --out.")
+    if (folder / MANIFEST).exists():
+        if holds_work(folder):
+            check_current_rules(folder)
+    elif found := [name for name in (EPISODES, PENDING, FAILURES, METRICS, *exports) if (folder / name).exists()]:
+        raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")
+
+
+def check_resumable(run: Run, wanted: Manifest, plan: Sequence[int], episodes: EpisodeSet) -> None:
+    """Raise `OtherRunError` unless the run's episodes are those that the wanted run would have played."""
+    before, now = run.manifest.identity(), wanted.identity()
+    if before["data"] != now["data"] and _only_unseen_pictures_changed(run, episodes):
+        before["data"] = now["data"]
+    changes = [
+        f"the content of the data (there {run.manifest.data.name}, now {wanted.data.name})"
+        if key == "data"
+        else f"{key} (there {quoted(before.get(key))}, now {quoted(now.get(key))})"
+        for key in sorted(before.keys() | now.keys())
+        if before.get(key) != now.get(key)
+    ]
+    if sum(index in run for index in plan) < len(run):
+        changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
+    if changes:
+        raise OtherRunError(f"{run.folder}: holds a run that differs in {'; '.join(changes)}.")
+
+
+def continues(folder: Path, wanted: Manifest, episodes: EpisodeSet) -> bool:
+    """Whether `folder` holds the run that is wanted, though perhaps from before some unseen pictures changed."""
+    with suppress(SateGymError):
+        kept = read_manifest(folder)
+        if kept.identity() == wanted.identity():
+            return True
+        if began_under_earlier_rules(kept, wanted):
+            return not Run(folder).complete  # `check_folder` then says why it cannot be resumed
+        if kept.data.name == wanted.data.name and kept.identity() | {"data": 0} == wanted.identity() | {"data": 0}:
+            return _only_unseen_pictures_changed(Run(folder), episodes)
+    return False
+
+
+class PictureDigests(Protocol):
+    """What a source offers as `picture_digests`, if it knows its pictures one by one."""
+
+    fingerprint: str
+    """Of everything but the pictures."""
+
+    def digests(self, index: int) -> Sequence[tuple[str, str]]:
+        """The name and the digest of each picture that an episode could show."""
+
+    def seen(self, index: int, actions: Sequence[Any], outcome: Mapping[str, Any] | None) -> Iterable[int]:
+        """The places in `digests` of the pictures on which these logged actions were chosen.
+
+        `outcome` is None for an episode that has not finished.
+        """
+
+
+class _StoredPictures(msgspec.Struct, frozen=True):
+    format: int
+    data: str
+    apart_from_pictures: str
+    pictures: dict[int, list[str]]
+
+
+def record_pictures(folder: Path, episodes: EpisodeSet) -> None:
+    """Store the digests of the pictures, if the data knows them. Call it once `run.json` is written."""
+    if episodes.indices is None or not any(map(_known_pictures, episodes.parts)):
+        return
+    pictures = {index: [digest for _, digest in _digests(episodes, index)] for index in episodes.indices}
+    stored = _StoredPictures(PICTURES_FORMAT, episodes.summary.fingerprint, _apart_from_pictures(episodes), pictures)
+    write_bytes(folder / PICTURES, msgspec.json.encode(stored))
+
+
+def _only_unseen_pictures_changed(run: Run, episodes: EpisodeSet) -> bool:
+    """Whether the data differs from the run's in nothing but pictures that no saved turn has seen.
+
+    Raises:
+        SateGymError: If only pictures differ, but some of them were seen. It names them and the episodes.
+    """
+    stored = None
+    with suppress(DataError, msgspec.ValidationError):
+        stored = msgspec.convert(read_json(run.folder / PICTURES), _StoredPictures, strict=False)
+    wanted = (PICTURES_FORMAT, run.manifest.data.fingerprint, _apart_from_pictures(episodes))
+    if stored is None or (stored.format, stored.data, stored.apart_from_pictures) != wanted:
+        return False
+    stale: dict[int, str] = {}
+    known = set(episodes.indices or ())
+    finished = ((episode.index, episode.turns, episode.outcome) for episode in run.episodes())
+    for index, turns, outcome in chain(finished, ((index, turns, None) for index, turns in run.pending.items())):
+        if index not in known or len(now := _digests(episodes, index)) != len(stored.pictures.get(index, ())):
+            return False
+        part, own = episodes.locate(index)
+        pictures = _known_pictures(part)
+        seen: Iterable[int] = range(len(now))
+        if pictures and not episodes.wrapped:  # a wrapper may show any view at any time
+            seen = pictures.seen(own, [turn.action for turn in turns], outcome)
+        if changed := [now[place][0] for place in seen if now[place][1] != stored.pictures[index][place]]:
+            stale[index] = changed[0]
+    if stale:
+        raise SateGymError(
+            f"{run.folder}: holds a run that differs in the content of the data. {stale[min(stale)]} has changed, and "
+            f"{len(stale):,} of its episodes saw a picture that has (index {', '.join(map(str, sorted(stale)[:20]))}"
+            f"{', …' * (len(stale) > 20)}). Results must not be mixed: use another --out, or delete those episodes' "
+            f"lines from {EPISODES} and {PENDING} to play them again."
+        )
+    return True
+
+
+def _known_pictures(benchmark: Any) -> PictureDigests | None:
+    return getattr(getattr(benchmark.env.unwrapped, "source", None), "picture_digests", None)
+
+
+def _digests(episodes: EpisodeSet, index: int) -> Sequence[tuple[str, str]]:
+    part, own = episodes.locate(index)
+    return pictures.digests(own) if (pictures := _known_pictures(part)) else ()
+
+
+def _apart_from_pictures(episodes: EpisodeSet) -> str:
+    parts = [(_known_pictures(part) or part.summary).fingerprint for part in episodes.parts]
+    return hashlib.sha256(msgspec.json.encode([parts, episodes.weights, sorted(episodes.indices or ())])).hexdigest()
