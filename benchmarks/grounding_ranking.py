@@ -19,7 +19,7 @@ from sate_agents.svag.ranking.policy import RankedPolicy
 from sate_agents.svag.selection import select, with_windows
 from sate_gym.core.setting_files import parse_assignments
 from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.svag.reports import REPORTS, QueryScore
+from sate_gym.svag.figures import REPORTS, QueryScore
 from sate_gym.svag.submission import leaderboard_form
 
 COUNTS = (1, 2, 4, 8, 16)

@@ -15,7 +15,7 @@ from pathlib import Path
 from sate_agents import evaluate, load_config
 from sate_agents.svag.track_policy import TrackPolicy
 from sate_gym.core.setting_files import parse_assignments
-from sate_gym.svag.opening import open_source
+from sate_gym.svag.data.source import open_source
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from scripted_clip import ENV, TrueJudge

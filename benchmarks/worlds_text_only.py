@@ -21,7 +21,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.sate.records import EXPLORE_OPTION
 from sate_gym.worlds.export import ROWS_FROM, single_view_row
 from sate_gym.worlds.levels import LEVELS

@@ -46,8 +46,8 @@ def svag(
     seed: Annotated[int, Option(metavar="N", help="Chooses the videos to hold out.")] = 0,
 ) -> None:
     """Convert SVAG-Bench's published annotations, adding lengths and boxes."""
+    from sate_gym.svag.data.annotations import filter_names
     from sate_gym.svag.data.convert import convert
-    from sate_gym.svag.opening import filter_names
 
     written = convert(
         annotations,
@@ -77,10 +77,9 @@ def svag_stats(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every verb, instead of a table.")] = False,
 ) -> None:
     """Count the videos, queries, referents and verbs of SVAG annotations."""
-    from sate_gym.svag.annotations import Annotations, gathered, measured
-    from sate_gym.svag.counting import query_statistics
-    from sate_gym.svag.tables import statistics_text
+    from sate_gym.svag.data.annotations import Annotations, add_lengths, distinct_queries
+    from sate_gym.svag.statistics import query_statistics, statistics_text
 
-    files = measured([Annotations.read(path) for path in annotations], video_info or (), videos)
-    statistics = query_statistics(gathered(files))
+    files = add_lengths([Annotations.read(path) for path in annotations], video_info or (), videos)
+    statistics = query_statistics(distinct_queries(files))
     print(json.dumps(statistics, indent=1) if as_json else statistics_text(statistics))

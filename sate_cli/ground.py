@@ -36,7 +36,7 @@ def ground(
     """Find who does an action in one video, and when. No annotation file is needed."""
     from sate_agents.svag import ground as grounding
     from sate_gym.core.setting_files import parse_assignments
-    from sate_gym.svag.answer_files import check_places, write_answer
+    from sate_gym.svag.drawing import check_places, write_answer
 
     video, out = video.expanduser(), out.expanduser()
     tracks = (tracks or out.parent / f"{out.stem}.json").expanduser()

@@ -17,8 +17,8 @@ def score_submission(
     **options: Any,
 ) -> None:
     """Print a submission's figures under one protocol, or under all that apply. `options` go to `score_files`."""
-    from sate_gym.svag.scorer import score_files
-    from sate_gym.svag.tables import reports_text
+    from sate_gym.svag.figures import reports_text
+    from sate_gym.svag.scoring import score_files
 
     report = score_files(ground_truth, submission, protocol, per_query, **options)
     print(json.dumps(report, indent=1) if as_json else reports_text(report))
@@ -29,8 +29,9 @@ def score_run_by(folder: Path, by: Sequence[str], as_json: bool) -> None:
     from sate_gym.runs.benchmark import benchmark_type
     from sate_gym.runs.results import print_results
     from sate_gym.runs.run import Run
-    from sate_gym.svag.benchmark import SvagBenchmark, run_figures
-    from sate_gym.svag.groupings import groupings
+    from sate_gym.svag.benchmark import SvagBenchmark
+    from sate_gym.svag.results import run_figures
+    from sate_gym.svag.statistics import groupings
 
     chosen, run = groupings(by), Run(folder)
     if not issubclass(benchmark_type(run.manifest.env), SvagBenchmark):

@@ -54,10 +54,10 @@ def submit(
                 f"{out}: was not written ({error.strerror}). Free some space, in the temporary folder too."
             ) from error
         return
-    from sate_gym.svag.annotations import require_lengths
+    from sate_gym.svag.data.annotations import require_lengths
+    from sate_gym.svag.data.predictions import join_outputs
     from sate_gym.svag.merging import list_queries, merge_runs
     from sate_gym.svag.submission import is_our_submission, write_submission
-    from sate_gym.svag.two_stage import join_outputs
 
     check_replaceable(out, "an SVAG submission", is_our_submission)
     if runs:

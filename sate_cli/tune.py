@@ -29,7 +29,7 @@ def tune(
 ) -> None:
     """Sweep the referring threshold and temporal NMS over a track: run's saved scores. No model is called."""
     from sate_agents.svag import tuning
-    from sate_gym.svag.reports import PROTOCOLS
+    from sate_gym.svag.figures import PROTOCOLS
 
     if (protocol := protocol.lower()) not in PROTOCOLS:
         raise SettingError(f"--protocol must be strict or official, not {quoted(protocol)}.")

@@ -29,7 +29,7 @@ MOVED = {
     "sate_gym.runs.svag": "sate_gym.svag.benchmark",
     "sate_gym.runs.svag_merge": "sate_gym.svag.merging",
     "sate_gym.sate.reader": "sate_gym.sate.question_files",
-    "sate_gym.svag.scoring": "sate_gym.svag.scorer",
+    "sate_gym.svag.scoring": "sate_gym.svag.scoring",
 }
 
 

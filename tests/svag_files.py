@@ -119,3 +119,17 @@ ROWS = [
     row(1, "MOT17-02", "A man waves, twice", "7", 6, 8),
     row(3, "MOT17-04", "A woman is waving", "1", 1, 12),
 ]
+
+
+def write_lengths(folder, **videos):
+    return [write_json(folder / "info.json", [{"file_name": name, "length": n} for name, n in videos.items()])]
+
+
+def windows_by_id(query):
+    return {track.track_id: track.frame_windows[:, :2].tolist() for track in query.tracks}
+
+
+def write_lines(path, *lines):
+    keys = ("qid", "pred_relevant_windows", "track_id")
+    path.write_text("\n".join(json.dumps(dict(zip(keys, line, strict=False))) for line in lines))
+    return path

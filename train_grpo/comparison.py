@@ -20,9 +20,9 @@ from sate_agents.specs import config_for, make_policy
 from sate_gym.core.errors import SateGymError, printable
 from sate_gym.core.files import write_json
 from sate_gym.core.tables import aligned
-from sate_gym.metrics.evidence import suffices
-from sate_gym.metrics.intervals import codes, resampled_means
+from sate_gym.metrics.intervals import ResampledMeans, codes
 from sate_gym.metrics.reward import penalised
+from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
 from sate_gym.runs.resuming import OtherRunError
 from sate_gym.runs.run import Run
@@ -182,7 +182,7 @@ def against_best(own: Rewards, by_count: Sequence[Rewards], questions: Mapping[i
     tasks, scenes = codes([one.task for one in asked]), codes([(one.dataset, one.scene) for one in asked])
     table = np.array([[rewards[index] for rewards in (own, *by_count)] for index in indices])
     mean, *fixed = (fmean(column[tasks == task].mean() for task in np.unique(tasks)) for column in table.T)
-    draws = resampled_means(table[:, :1] - table[:, 1:], scenes, tasks, [(-1.0, 1.0)] * len(fixed))
+    draws = ResampledMeans(table[:, :1] - table[:, 1:], scenes, tasks, [(-1.0, 1.0)] * len(fixed))
     intervals = [interval for column in range(len(fixed)) if (interval := draws.over_groups(column))]
     return {
         "views": fixed.index(max(fixed)) + 1,

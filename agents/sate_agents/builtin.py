@@ -8,7 +8,7 @@ import sate_agents.svag.settings
 from sate_agents.config import Config
 from sate_agents.players import register_players
 from sate_gym.sate.settings import SateSettings
-from sate_gym.svag.settings import SvagSettings
+from sate_gym.svag.env import SvagSettings
 
 
 def register() -> None:

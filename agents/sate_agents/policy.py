@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sate_gym.core.errors import SateGymError
+from sate_gym.core.video import Video
 from sate_gym.runs.records import Access, Decision, Usage
-from sate_gym.svag.source import Video
 
 T = TypeVar("T")
 

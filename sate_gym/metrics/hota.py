@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sate_gym.metrics.matching import match
-from sate_gym.metrics.overlaps import EPSILON, Floats, Matching, TrackLike, track_pairs
+from sate_gym.metrics.matching import EPSILON, Floats, Matching, TrackLike, match, track_pairs
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)
 HOTA_FIGURES = ("HOTA", "DetA", "AssA", "DetRe", "DetPr", "AssRe", "AssPr", "LocA")

@@ -1,4 +1,4 @@
-"""95% intervals for means, which keep their coverage on small and extreme samples.
+"""Means with 95% intervals, which keep their coverage on small and extreme samples.
 
 Questions about one scene, or queries about one video, are not independent, so the unit is the cluster. Each draw gives
 every cluster an exponential weight (the Bayesian bootstrap), and so does one more cluster that has not been seen. That
@@ -9,13 +9,14 @@ A whole scene at the very worst is too much to fear where the data show that a s
 the unseen cluster shrinks to the design effect, the number of items that count as one, as long as the interval stays
 as wide as Student's over the clusters.
 
->>> means = resampled_means([1] * 6, codes(range(6)), codes([0] * 6), [FRACTION])
+>>> means = ResampledMeans([1] * 6, codes(range(6)), codes([0] * 6), [FRACTION])
 >>> [round(limit, 1) for limit in means.overall(0)]
 [0.5, 1.0]
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,24 +31,48 @@ Bounds = tuple[float, float] | None
 """The least and the most that one item can score. None where that is not known."""
 FRACTION: Bounds = (0.0, 1.0)
 
+Resampler = Any
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
 
-class Means(Protocol):
-    """Intervals for the means of each figure. One cluster says nothing about spread, and gives None."""
+def grouped_figures(
+    task_names: Sequence[str],
+    clusters: Sequence[Hashable],
+    columns: Mapping[str, Sequence[float]],
+    overall: Mapping[str, tuple[str, bool]],
+    bounds: Mapping[str, Bounds] | None = None,
+) -> dict[str, Any]:
+    """Average `columns` per task, and as `overall` says: key → (column, whether tasks weigh equally).
 
-    def overall(self, figure: int) -> Interval | None:
-        """For the mean over all items."""
+    `bounds` gives the least and the most that an episode can score in a column, where that is known.
+    """
+    if not task_names:
+        return {"total_samples": 0, **dict.fromkeys(overall), "per_task": {}, "intervals": {"per_task": {}}}
+    names = list(columns)
+    table = np.array([columns[name] for name in names], dtype=np.float64).T
+    tasks = codes(task_names)
+    code_of = dict(sorted(zip(task_names, tasks.tolist(), strict=True)))
+    draws = ResampledMeans(table, codes(clusters), tasks, [(bounds or {}).get(name) for name in names])
 
-    def over_groups(self, figure: int) -> Interval | None:
-        """For the mean of the groups' means."""
+    per_task = {}
+    for task, code in code_of.items():
+        rows = table[tasks == code]
+        per_task[task] = {"num_samples": len(rows), **{name: _exact_mean(rows[:, i]) for i, name in enumerate(names)}}
+    figures: dict[str, Any] = {"total_samples": len(task_names)}
+    intervals: dict[str, Any] = {}
+    for key, (name, by_task) in overall.items():
+        figures[key] = _exact_mean([task[name] for task in per_task.values()] if by_task else columns[name])
+        intervals[key] = (draws.over_groups if by_task else draws.overall)(names.index(name))
+    intervals["per_task"] = {
+        task: {name: draws.in_group(code, i) for i, name in enumerate(names)} for task, code in code_of.items()
+    }
+    return {**figures, "per_task": per_task, "intervals": intervals}
 
-    def in_group(self, group: int, figure: int) -> Interval | None:
-        """For the mean within one group."""
 
-
-Resampler = Callable[[ArrayLike, Codes, Codes, Sequence[Bounds] | None], Means]
+def _exact_mean(values: Any) -> float:
+    """The mean from an exactly rounded sum, so that the order of the episodes cannot change a digit."""
+    return math.fsum(values) / len(values)
 
 
 def codes(labels: Iterable[Hashable]) -> Codes:
@@ -55,22 +80,6 @@ def codes(labels: Iterable[Hashable]) -> Codes:
     labels = list(labels)
     number = {label: code for code, label in enumerate(sorted(set(labels), key=repr))}
     return np.array([number[label] for label in labels], dtype=np.intp)
-
-
-def weighted_sums(
-    values: ArrayLike, clusters: Codes, groups: Codes, draw: Callable[[int, int], Floats | Codes]
-) -> tuple[Floats, Floats]:
-    """Each group's sum of each figure, then its count: in every draw, and in every cluster.
-
-    `draw(rows, count)` gives so many rows of weights for so many clusters.
-    """
-    table = np.asarray(values, dtype=np.float64).reshape(len(clusters), -1)
-    count = int(clusters.max()) + 1
-    totals = np.zeros((count, int(groups.max()) + 1, table.shape[1] + 1))
-    np.add.at(totals, (clusters, groups), np.column_stack([table, np.ones(len(table))]))
-    flat = totals.reshape(count, -1)
-    sums = np.array([draw(_AT_ONCE, count) @ flat for _ in range(RESAMPLES // _AT_ONCE)])
-    return sums.reshape(RESAMPLES, *totals.shape[1:]), totals
 
 
 class _Mean(NamedTuple):
@@ -99,14 +108,21 @@ class ResampledMeans:
     """Intervals for the means of `values` (items × figures), given each item's cluster and group as `codes`.
 
     A figure without `bounds` takes the extremes that were seen in their place. If it never varies, it has no interval.
+    Nor has any figure in a single cluster, which says nothing about spread.
     """
 
     def __init__(
         self, values: ArrayLike, clusters: Codes, groups: Codes, bounds: Sequence[Bounds] | None = None
     ) -> None:
         self._table, self._groups = np.asarray(values, dtype=np.float64).reshape(len(clusters), -1), groups
+        count = int(clusters.max()) + 1
+        # Each group's sum of each figure, then its count: in every cluster, and in every draw.
+        self._totals = np.zeros((count, int(groups.max()) + 1, self._table.shape[1] + 1))
+        np.add.at(self._totals, (clusters, groups), np.column_stack([self._table, np.ones(len(clusters))]))
         rng = np.random.RandomState(0)  # the one generator that NumPy promises never to change; bundles depend on that
-        self._sums, self._totals = weighted_sums(values, clusters, groups, lambda *size: rng.standard_exponential(size))
+        flat = self._totals.reshape(count, -1)
+        sums = [rng.standard_exponential((_AT_ONCE, count)) @ flat for _ in range(RESAMPLES // _AT_ONCE)]
+        self._sums = np.reshape(sums, (RESAMPLES, *self._totals.shape[1:]))
         self._bounds = bounds or [None] * self._table.shape[1]
         self._counts = self._totals[..., -1]
 
@@ -178,6 +194,3 @@ def _limit(means: Sequence[_Mean], unseen: Interval, side: int, bounded: bool) -
     student = side * centre + float(stdtrit(clusters - 1, 0.975) * np.sqrt(clustered * clusters / (clusters - 1)))
     furthest = max(side * drawn(min(1.0, share)), student)
     return side * (min(furthest, side * drawn(1.0)) if bounded else furthest)
-
-
-resampled_means = ResampledMeans

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sate_gym.metrics.hota import HotaCounts
-from sate_gym.metrics.matching import match
-from sate_gym.metrics.overlaps import Floats, Matching, TrackLike
+from sate_gym.metrics.matching import Floats, Matching, TrackLike, match
 from sate_gym.metrics.temporal import MAX_RANK, RANKS, TEMPORAL_FIGURES, average_precision, recalls, temporal_iou
 
 DATASETS = ("OVIS", "MOT17", "MOT20")

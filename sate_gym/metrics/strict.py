@@ -6,8 +6,7 @@ from functools import cmp_to_key
 import numpy as np
 
 from sate_gym.metrics.hota import HOTA_FIGURES, HotaCounts
-from sate_gym.metrics.matching import best_assignment, match
-from sate_gym.metrics.overlaps import Floats, Matching, TrackLike
+from sate_gym.metrics.matching import Floats, Matching, TrackLike, best_assignment, match
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES, merged, retrieval
 
 STRICT_FIGURES = ("m-HIoU", *HOTA_FIGURES, *TEMPORAL_FIGURES)

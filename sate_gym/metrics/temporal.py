@@ -5,7 +5,7 @@ A window is a row of start, end and, where one is needed, score. Frames `first` 
 
 import numpy as np
 
-from sate_gym.metrics.overlaps import Floats
+from sate_gym.metrics.matching import Floats
 
 RANKS = (1, 5, 10)
 RECALL_THRESHOLDS = (0.1, 0.3, 0.5)

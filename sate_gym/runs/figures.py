@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sate_gym.core.errors import printable
-from sate_gym.metrics.intervals import FRACTION
-from sate_gym.metrics.means import grouped_figures
+from sate_gym.metrics.intervals import FRACTION, grouped_figures
 from sate_gym.runs.run import Run
 
 ONE_TASK = "All"

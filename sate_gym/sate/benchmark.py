@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from rich.console import RenderableType
 
-from sate_gym.metrics.intervals import Resampler, resampled_means
+from sate_gym.metrics.intervals import ResampledMeans, Resampler
 from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import Outcome, active_figures, judge_search, passive_figures
 from sate_gym.runs.benchmark import SourceBenchmark
@@ -141,7 +141,7 @@ def outcomes(run: Run) -> dict[int, Outcome]:
     return found
 
 
-def run_metrics(run: Run, scored: Sequence[Outcome], resampler: Resampler = resampled_means) -> dict[str, Any]:
+def run_metrics(run: Run, scored: Sequence[Outcome], resampler: Resampler = ResampledMeans) -> dict[str, Any]:
     """`metrics.json`: the benchmark's keys, then ours."""
     manifest, setting = run.manifest, setting_of(run)
     rules = manifest.env_settings["step_penalty"], manifest.env_settings["max_turns"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sate_gym.core.errors import SettingError
-from sate_gym.metrics.exploration import Walk, exploration_figures
+from sate_gym.metrics.sate import Walk, exploration_figures
 from sate_gym.runs.records import Decision
 from sate_gym.runs.run import Run
 from sate_gym.sate.actions import OPTION_LETTERS, Action

@@ -1,12 +1,12 @@
 """SVAG: find every object that does an action in a video, track each one, and say when."""
 
 from sate_gym.svag.actions import ANSWER, LOOK, answer, look
-from sate_gym.svag.annotations import read_annotations
-from sate_gym.svag.counting import query_statistics
-from sate_gym.svag.mot import read_mot
-from sate_gym.svag.reading import read_queries, read_submission
+from sate_gym.svag.data.annotations import read_annotations
+from sate_gym.svag.data.mot import read_mot
+from sate_gym.svag.data.query_files import read_queries, read_submission
 from sate_gym.svag.records import Query, Track
-from sate_gym.svag.scorer import score_files
+from sate_gym.svag.scoring import score_files
+from sate_gym.svag.statistics import query_statistics
 from sate_gym.svag.submission import write_submission
 
 __all__ = [

@@ -95,6 +95,24 @@ def as_action(value: Any) -> GroundingAction:
     )
 
 
+def to_json(action: Any) -> dict[str, Any]:
+    """An action as a run's log keeps it."""
+    kind, content = as_action(action)
+    if kind == LOOK:
+        return {"look": content.tolist()}
+    return {
+        "answer": [
+            {"segments": [segment.tolist() for segment in track["segments"]], "windows": track["windows"].tolist()}
+            for track in content
+        ]
+    }
+
+
+def from_json(stored: Any) -> GroundingAction:
+    """The reverse of `to_json`."""
+    return look(*stored["look"]) if "look" in stored else answer(stored["answer"])
+
+
 def answered_tracks(action: GroundingAction, video_length: int) -> tuple[Track, ...]:
     """The tracks that a checked action gives, with ids from 1 and a box in each frame of their segments."""
     tracks, room = [], MAX_BOXES

@@ -1,18 +1,26 @@
 """Draw a turn or an answer for people: frames with their boxes, and a timeline. Pictures keep one size, for video."""
 
+import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from sate_gym.core.errors import SateGymError, SettingError, require
+from sate_gym.core.files import check_replaceable, has_mark, read_bytes, replacing, write_bytes
 from sate_gym.core.images import Pixels, Size, fitted_box, font
+from sate_gym.core.video import Video, frame_times
 from sate_gym.metrics.temporal import ranked
 from sate_gym.svag.actions import evenly_spaced
+from sate_gym.svag.data.mot import mot_lines
+from sate_gym.svag.data.query_files import json_chunks, starts_with
 from sate_gym.svag.records import Query, Track
-from sate_gym.svag.turn import Turn
 
 WIDTH, HEIGHT = 1280, 896
 TRUE, ANSWERED = "#5fd68b", "#ff6ad5"
@@ -21,18 +29,29 @@ _PAPER, _INK, _FAINT, _LINE, _SEEN = "#151a22", "#f0f3f7", "#9aa6b6", "#2a3340",
 _TITLE, _LANE, _MAX_LANES = 42, 18, 12
 _OBJECTS = (ANSWERED, TRUE, _SEEN, "#ffd84d", "#ff8a4d", "#4de3e3", "#c29bff", "#ff6b6b")
 
+UNKNOWN_FPS = 10
+"""For a folder of frames that does not give its rate."""
+_MARK = {"written_by": "sate-gym ground"}
+_VIDEO_MARK = "Written by sate-gym ground. Tracks: "
+_TICKS = 90_000
 
-def draw_boxes(
-    image: Image.Image, video_size: Size, frame: int, tracks: Sequence[Track], colour: str, line: int
-) -> None:
-    """Outline the tracks' boxes on a frame that is letterboxed as `images.fit` does it."""
-    left, top, width, height = fitted_box(video_size, image.size)
-    scale, origin = np.array([width, height]) / video_size, np.array([left, top])
-    draw = ImageDraw.Draw(image)
-    for track in tracks:
-        if (box := track.box_at(frame)) is not None:
-            corners = (np.array([box[:2], box[:2] + box[2:]]) * scale + origin).clip(-9, max(image.size) + 9)
-            draw.rectangle(corners.round().ravel().tolist(), outline=colour, width=line)
+
+@dataclass(frozen=True)
+class Turn:
+    """Where a Grounding episode stands. The environment keeps it, and `draw_turn` shows it."""
+
+    query: Query
+    number: int
+    span: tuple[int, int]
+    frame_numbers: NDArray[np.int64]
+    frames: Pixels
+    video_size: Size
+    fps: float
+    frame_times: tuple[float, ...] | None = None
+    """In seconds from the first frame, where the rate varies."""
+    answer: tuple[Track, ...] | None = None
+    """None until the episode is over."""
+    scores: dict[str, float] | None = None
 
 
 def draw_turn(turn: Turn, *, max_turns: int, generated: bool) -> Pixels:
@@ -69,8 +88,8 @@ def _draw_sheet(picture: Image.Image, turn: Turn, truth: Sequence[Track]) -> Non
     for order, place in enumerate(places):
         frame = int(turn.frame_numbers[place])
         tile = Image.fromarray(turn.frames[place, top : top + height, left : left + width]).resize(size)
-        draw_boxes(tile, turn.video_size, frame, truth, TRUE, 4)
-        draw_boxes(tile, turn.video_size, frame, turn.answer or (), ANSWERED, 2)
+        _draw_boxes(tile, turn.video_size, frame, truth, TRUE, 4)
+        _draw_boxes(tile, turn.video_size, frame, turn.answer or (), ANSWERED, 2)
         draw = ImageDraw.Draw(tile)
         draw.rectangle((0, 0, size[0] - 1, size[1] - 1), outline=_PAPER)
         draw.rectangle((0, 0, font(14).getlength(str(frame)) + 10, 20), _PAPER)
@@ -98,7 +117,57 @@ def _draw_timeline(draw: ImageDraw.ImageDraw, turn: Turn, truth: Sequence[Track]
     draw.text((right, HEIGHT - 19), f"{length:,}", _FAINT, font(13), anchor="ra")
 
 
-class AnswerPictures:
+def check_places(video: Path, tracks: Path, source: Path) -> None:
+    """Refuse, before any work is done, to write what cannot be written or to replace what is not our earlier output.
+
+    MOTChallenge text has no room for a mark, so the video that was written with it holds its digest.
+    """
+    if video.suffix.lower() != ".mp4":
+        raise SettingError(f"{video}: the video is written as MP4. Give --out a name that ends in .mp4.")
+    if tracks.suffix.lower() not in (".json", ".txt"):
+        raise SettingError(f"{tracks}: give --tracks a name that ends in .json, or in .txt for MOTChallenge text.")
+    require("av", "video")
+
+    def ours(path: Path) -> bool:
+        return starts_with(path, _MARK) or has_mark(_comment(read_bytes(path)).encode())(video)
+
+    check_replaceable(video, "a video of an answer", has_mark(_VIDEO_MARK.encode()))
+    check_replaceable(tracks, "a file of an answer's tracks", ours)
+    if video.exists() and source.exists() and video.samefile(source):
+        raise SettingError(f"{video}: is the video to be searched. Give --out another name.")
+
+
+def write_answer(answer: Query, footage: Video, video: Path, tracks: Path) -> None:
+    """Write an answer as a video, and its tracks as a file. They come first, as they may have been paid for."""
+    text = tracks.suffix.lower() == ".txt"
+    content = "".join(mot_lines(answer.tracks)).encode() if text else b"".join(json_chunks([answer], _MARK))
+    write_bytes(tracks, content)
+    av, pictures = require("av", "video"), _AnswerPictures(answer, footage.size)
+    rate = footage.fps or UNKNOWN_FPS
+    times = frame_times(footage) or np.arange(answer.video_length) / rate
+    try:
+        with replacing(video) as scratch, av.open(str(scratch), "w", "mp4", options={"movflags": "faststart"}) as file:
+            file.metadata["comment"] = _comment(content)
+            codec, options = ("libx264", {"preset": "veryfast"}) if "libx264" in av.codecs_available else ("mpeg4", {})
+            stream = file.add_stream(codec, Fraction(rate).limit_denominator(1001), options)
+            (stream.width, stream.height), stream.pix_fmt = pictures.size, "yuv420p"
+            stream.codec_context.time_base = Fraction(1, _TICKS if codec == "libx264" else 60_000)
+            for number, seconds in enumerate(times, 1):
+                picture = pictures.draw(number, footage.frame(number, pictures.frame_size))
+                frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+                frame.time_base = stream.codec_context.time_base
+                frame.pts = round(seconds / frame.time_base)
+                file.mux(stream.encode(frame))
+            file.mux(stream.encode())
+    except av.FFmpegError as error:
+        raise SateGymError(f"{video}: cannot be encoded ({error.strerror}). The tracks are in {tracks}.") from error
+
+
+def _comment(tracks: bytes) -> str:
+    return _VIDEO_MARK + hashlib.sha256(tracks).hexdigest()
+
+
+class _AnswerPictures:
     """The frames of a video with an answer's boxes on them, under its sentence and over a timeline."""
 
     def __init__(self, answer: Query, video_size: Size) -> None:
@@ -133,7 +202,7 @@ class AnswerPictures:
         draw = ImageDraw.Draw(image)
         for track, colour in zip(self._answer.tracks, cycle(_OBJECTS)):
             if (box := track.box_at(number)) is not None:
-                draw_boxes(image, self._video_size, number, [track], colour, 3)
+                _draw_boxes(image, self._video_size, number, [track], colour, 3)
                 room = np.array([font(14).getlength(str(track.track_id)) + 8, 18])
                 left, top = (box[:2] * scale - [0, 18]).clip(0, np.maximum(0, self.frame_size - room)).tolist()
                 draw.rectangle((left, top, left + room[0], top + room[1]), colour)
@@ -147,6 +216,19 @@ class AnswerPictures:
 
     def _across(self, moments: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray(self._left + (self._right - self._left) * (moments / self._answer.video_length).clip(0, 1))
+
+
+def _draw_boxes(
+    image: Image.Image, video_size: Size, frame: int, tracks: Sequence[Track], colour: str, line: int
+) -> None:
+    """Outline the tracks' boxes on a frame that is letterboxed as `images.fit` does it."""
+    left, top, width, height = fitted_box(video_size, image.size)
+    scale, origin = np.array([width, height]) / video_size, np.array([left, top])
+    draw = ImageDraw.Draw(image)
+    for track in tracks:
+        if (box := track.box_at(frame)) is not None:
+            corners = (np.array([box[:2], box[:2] + box[2:]]) * scale + origin).clip(-9, max(image.size) + 9)
+            draw.rectangle(corners.round().ravel().tolist(), outline=colour, width=line)
 
 
 def _shortened(text: str, size: int, width: int = WIDTH) -> str:

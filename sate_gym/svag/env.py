@@ -1,29 +1,33 @@
-"""`SVAG-Grounding-v0`."""
+"""`SVAG-Grounding-v0`, and its settings."""
 
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from sate_gym.core import arguments
+from sate_gym.core.arguments import ViewingSettings
 from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Size
+from sate_gym.core.setting_fields import STORED, Location
 from sate_gym.core.spaces import UnicodeText, image_space
+from sate_gym.core.video import frame_times
 from sate_gym.core.window import Window
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.metrics.strict import score_query
 from sate_gym.svag import actions
 from sate_gym.svag.actions import GroundingAction
-from sate_gym.svag.opening import Data, Location, filter_names, open_source
+from sate_gym.svag.data.annotations import filter_names
+from sate_gym.svag.data.source import Data, open_source
+from sate_gym.svag.drawing import Turn, draw_turn
 from sate_gym.svag.records import MAX_VIDEO_LENGTH, Query
-from sate_gym.svag.source import frame_times
-from sate_gym.svag.turn import Turn
 
 IMAGE_SIZE = (448, 252)
 NUM_FRAMES = 16
@@ -32,6 +36,19 @@ CACHE_MB = 128
 MAX_OBSERVATION_BYTES = 2**31
 
 Observation = dict[str, Any]
+
+
+class SvagSettings(ViewingSettings, frozen=True):
+    """The arguments of `SVAG-Grounding-v0`."""
+
+    videos: Annotated[str | None, Location()] = None
+    """A folder that has the annotation file's videos somewhere under it. By default, the file's own folder."""
+    num_frames: Annotated[int | None, STORED] = None
+    """How many frames each turn shows. By default, 16."""
+    datasets: list[str] | None = None
+    """Keep only the queries of these datasets, such as `MOT17`. By default, all are kept."""
+    video_names: list[str] | None = None
+    """Keep only the queries about these videos, such as `MOT17-09`. By default, all are kept."""
 
 
 class GroundingEnv(gym.Env[Observation, GroundingAction]):
@@ -73,7 +90,7 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
         self,
         data: Data = "generated:normal/train",
         *,
-        videos: Location | None = None,
+        videos: str | os.PathLike[str] | None = None,
         datasets: str | Iterable[str] | None = None,
         video_names: str | Iterable[str] | None = None,
         num_frames: int = NUM_FRAMES,
@@ -141,8 +158,6 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
             return None
         if self._turn is None:
             raise gym.error.ResetNeeded("There is nothing to show yet. Call reset() before render().")
-        from sate_gym.svag.drawing import draw_turn
-
         turn = self._turn
         if turn.answer is not None:  # the last span looked at may miss what was answered
             tracks = [track for track in (*turn.query.tracks, *turn.answer) if len(track.frames)]

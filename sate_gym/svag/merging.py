@@ -1,4 +1,4 @@
-"""Gather the answers of several SVAG runs, and the queries that none of them answered."""
+"""Gather the answers of several SVAG runs for a submission, and the queries that none of them answered."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from sate_gym.core.errors import DataError, SateGymWarning
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.run import Run
-from sate_gym.svag.annotations import Annotations, gathered, measured, same_query
-from sate_gym.svag.benchmark import QUERIES, SvagBenchmark, answers
-from sate_gym.svag.reading import warn_about
+from sate_gym.svag.benchmark import QUERIES, SvagBenchmark
+from sate_gym.svag.data.annotations import read_annotation_files, same_query
+from sate_gym.svag.data.faults import warn_about
 from sate_gym.svag.records import Query
+from sate_gym.svag.results import answers
 
 Key = tuple[str, int]
 
@@ -50,8 +51,7 @@ def merge_runs(
 
 def list_queries(paths: Iterable[Path], video_info: Sequence[Path] = (), videos: Path | None = None) -> list[Query]:
     """The distinct queries of some annotation files. True tracks are dropped, so they cannot end up submitted."""
-    files = measured([Annotations.read(path) for path in paths], video_info, videos)
-    return [replace(query, tracks=()) for query in gathered(files)]
+    return [replace(query, tracks=()) for query in read_annotation_files(paths, video_info, videos)]
 
 
 def _open(folder: Path) -> Run:

@@ -127,6 +127,12 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.dataset} query {self.query_id}".lstrip()
 
 
+def boxless_track(track_id: int, windows: ArrayLike) -> Track:
+    """A track that has only windows, which are rows of start, end and score."""
+    rows = np.array(windows, np.float64).reshape(-1, 3)
+    return Track(track_id=track_id, frames=np.empty(0, np.int64), boxes=np.empty((0, 4)), windows=rows)
+
+
 def unbroken_runs(frames: NDArray[np.int64]) -> list[slice]:
     """The slices of increasing frame numbers within which no frame is skipped."""
     if not len(frames):
@@ -135,12 +141,6 @@ def unbroken_runs(frames: NDArray[np.int64]) -> list[slice]:
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(frames)], strict=True)]
 
 
-def box_fault(frames: NDArray[np.int64], boxes: NDArray[np.float64]) -> str:
-    """What is wrong with the first box that cannot be scored, and the cure. Empty if all is well."""
-    if not len(boxes) or (np.abs(boxes).max() <= MAX_COORDINATE and min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0):
-        return ""
-    row = int(np.argmin((np.abs(boxes) <= MAX_COORDINATE).all(axis=1) & (boxes[:, 2:] >= 0).all(axis=1)))
-    fault = (
-        "has a negative size" if np.all(np.abs(boxes[row]) <= MAX_COORDINATE) else "holds NaN or a number out of range"
-    )
-    return f"the box {boxes[row].tolist()} in frame {frames[row]} {fault}. Give x, y, width and height, or no box."
+def slug(text: str) -> str:
+    """A query's text as the leaderboard compares it, and as referring trackers name their folders."""
+    return text.lower().replace(" ", "-")

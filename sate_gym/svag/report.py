@@ -16,11 +16,11 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.report import Bars, Content, Ending, Measure, Report
 from sate_gym.runs.report.content import said, scaled
 from sate_gym.runs.report.default import reopen
-from sate_gym.svag import benchmark as svag
 from sate_gym.svag.actions import evenly_spaced
+from sate_gym.svag.data.source import QuerySource
+from sate_gym.svag.figures import HEADLINE
 from sate_gym.svag.records import Query, Track, unbroken_runs
-from sate_gym.svag.reports import HEADLINE
-from sate_gym.svag.source import QuerySource
+from sate_gym.svag.results import answers, finished_episodes, run_figures
 
 FRAME_BUDGET = 2000
 """Shared among the episodes, each of which gets from `_FEWEST_FRAMES` to `_MOST_FRAMES`."""
@@ -42,7 +42,7 @@ class SvagReport(Report):
     takes_videos = True
 
     def score(self) -> dict[str, Any]:
-        return svag.SvagBenchmark.score(self.run)
+        return run_figures(self.run)
 
     def content(self) -> Content:
         run, page = self.run, _figures(self.metrics)
@@ -50,8 +50,8 @@ class SvagReport(Report):
         data, page.remark = reopen(run, self.data, options, "pictures or true boxes", "--data and --videos")
         count = min(_MOST_FRAMES, max(_FEWEST_FRAMES, FRAME_BUDGET // max(1, len(run))))
         taken: dict[Hashable, set[int]] = defaultdict(set)
-        for (episode, facts, score), answer in zip(svag.finished_episodes(run), svag.answers(run), strict=True):
-            marks = score.strict if score else None
+        for (episode, facts, score), answer in zip(finished_episodes(run), answers(run), strict=True):
+            marks = score.strict
             turns = zip(facts.spans, episode.turns, strict=False)
             page.episodes.append(
                 {

@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from sate_gym.core.errors import DataError, SateGymWarning
 from sate_gym.core.files import replacing
 from sate_gym.metrics.official import DATASETS
-from sate_gym.svag.document import MAX_FILE_BYTES, MEMBER
-from sate_gym.svag.pairing import slug
-from sate_gym.svag.reading import RecordFault, warn_about, window_rows
-from sate_gym.svag.records import Query, Track, box_fault
-from sate_gym.svag.writing import json_chunks, json_start
+from sate_gym.svag.data.decoding import MAX_FILE_BYTES, MEMBER
+from sate_gym.svag.data.faults import RecordFault, box_fault, warn_about, window_rows
+from sate_gym.svag.data.query_files import json_chunks, starts_with
+from sate_gym.svag.records import Query, Track, slug
 
 MAX_TRACK_ID = 99_999
 """The leaderboard's scorer allocates an array as long as the largest id."""
@@ -77,9 +76,8 @@ def leaderboard_form(tracks: Sequence[Track]) -> tuple[Track, ...]:
 
 def is_our_submission(path: Path) -> bool:
     """Whether `write_submission` wrote this file. Ground truth has the same shape, so that proves nothing."""
-    with path.open("rb") as file:
-        if file.read(len(start := json_start(_MARK))) == start:
-            return True
+    if starts_with(path, _MARK):
+        return True
     with zipfile.ZipFile(path) as archive:
         members = [(member.filename, member.date_time, member.external_attr) for member in archive.infolist()]
     return members == [(MEMBER, zipfile.ZipInfo().date_time, _PERMISSIONS)]

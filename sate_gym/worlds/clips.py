@@ -15,8 +15,9 @@ import numpy as np
 from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Pixels, Size
+from sate_gym.core.video import Video
+from sate_gym.svag.data.source import QuerySource
 from sate_gym.svag.records import Query, Track
-from sate_gym.svag.source import QuerySource, Video
 from sate_gym.worlds.animation import CASTINGS, FPS, Actor, Beat, Script, write_script
 from sate_gym.worlds.levels import World
 from sate_gym.worlds.question_types import shuffled

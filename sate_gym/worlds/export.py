@@ -15,7 +15,7 @@ from PIL import Image
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.files import write_bytes, write_json
 from sate_gym.core.images import Size
-from sate_gym.metrics.evidence import shortest_route, suffices
+from sate_gym.metrics.sate import shortest_route, suffices
 from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
 from sate_gym.sate.declarations import GENERATED_FORMAT
 from sate_gym.sate.records import EXPLORE_OPTION, Evidence, Question, Setting

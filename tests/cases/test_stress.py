@@ -13,7 +13,7 @@ from PIL import Image
 from sate_agents import load_config
 from sate_gym import DataError, SateGymError, score
 from sate_gym.runs.leaderboard import build_tables, read_entries
-from sate_gym.svag.mot import read_mot
+from sate_gym.svag.data.mot import read_mot
 
 LONG_VIDEO = "--env SVAG-Grounding-v0 --data long_video/gt.json --image-size 64x36 --set num_frames=2 --limit 1"
 PEAK = "from sate_gym.cli import main\ntry: main()\nfinally: print(open('/proc/self/status').read())"

@@ -21,7 +21,7 @@ from sate_gym.core.files import read_text, replacing, write_json
 from sate_gym.core.images import Pixels, fit, load_rgb
 from sate_gym.core.references import is_reference
 from sate_gym.core.sources import scheme_of
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.sate.actions import OPTION_LETTERS, Action

@@ -19,7 +19,7 @@ from sate_agents.chat import Request
 from sate_agents.policy import Episode
 from sate_agents.rollout import Rollout
 from sate_gym.core.errors import SettingError
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
 from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action
 from sate_gym.sate.records import Question

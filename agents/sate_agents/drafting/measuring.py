@@ -12,7 +12,7 @@ from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_gym.core.images import Pixels
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.declarations import ABSTENTION, abstention_among, minimal_sets
 from sate_gym.sate.records import Question

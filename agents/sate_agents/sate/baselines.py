@@ -7,7 +7,7 @@ import numpy as np
 from sate_agents.policy import Episode, Policy
 from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
-from sate_gym.metrics.evidence import shortest_route, suffices
+from sate_gym.metrics.sate import shortest_route, suffices
 from sate_gym.sate.actions import OPTION_LETTERS, Action
 from sate_gym.sate.records import Evidence, Question
 

@@ -14,9 +14,9 @@ from sate_agents.svag.store import TableStore, as_table, as_tracks, cache_folder
 from sate_agents.svag.track_files import TrackFiles
 from sate_gym.core.cache import Cache
 from sate_gym.core.errors import DataError, SettingError, require
+from sate_gym.core.video import Video
 from sate_gym.runs.records import Access
 from sate_gym.svag.records import Track
-from sate_gym.svag.source import Video
 
 if TYPE_CHECKING:
     from sate_agents.svag.tracking import VideoTracker

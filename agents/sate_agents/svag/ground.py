@@ -19,12 +19,10 @@ from sate_agents.specs import PolicyLike, config_for
 from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError, quoted
 from sate_gym.core.sources import DataSummary
 from sate_gym.core.spaces import MAX_TEXT_LENGTH
-from sate_gym.core.video_files import VideoFile
-from sate_gym.core.video_folders import FrameFolder
+from sate_gym.core.video import FrameFolder, Video, VideoFile
 from sate_gym.runs.run import Run
-from sate_gym.svag.benchmark import answers
 from sate_gym.svag.records import Query
-from sate_gym.svag.source import Video
+from sate_gym.svag.results import answers
 from sate_gym.svag.submission import leaderboard_form
 
 ENV = "SVAG-Grounding-v0"

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from sate_gym.core.errors import DataError
 from sate_gym.core.images import Size, open_image
-from sate_gym.core.video_folders import natural_order
+from sate_gym.core.video import natural_order
 from sate_gym.svag.records import Track
 
 MAX_OBJECTS = 10_000

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from sate_agents.policy import check_not_stopped
 from sate_gym.core.files import locked, replacing
+from sate_gym.core.video import Video
 from sate_gym.svag.records import Track
-from sate_gym.svag.source import Video
 
 FORMAT = 1
 """It goes up whenever the layout of an entry changes, or the way in which one is computed."""

@@ -9,8 +9,8 @@ from sate_agents.svag.masks import is_mask, read_masks
 from sate_gym.core.errors import DataError
 from sate_gym.core.files import read_bytes
 from sate_gym.core.images import Size
-from sate_gym.svag.locating import MAX_FOLDERS, video_key
-from sate_gym.svag.mot import read_mot
+from sate_gym.svag.data.mot import read_mot
+from sate_gym.svag.data.videos import MAX_FOLDERS, video_key
 from sate_gym.svag.records import Track
 
 _TEXT = (".txt", ".csv")

@@ -26,10 +26,10 @@ from sate_agents.svag.settings import JudgingSettings, SelectionSettings, Timing
 from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import LANCZOS, fitted_box
+from sate_gym.core.video import Video
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.svag.actions import answer
 from sate_gym.svag.records import Track
-from sate_gym.svag.source import Video
 
 FRAME_BYTES = 256 * 2**20
 VERDICT_TOKENS = 40

@@ -14,8 +14,8 @@ from sate_agents.svag.linking import link
 from sate_agents.svag.settings import DetectorSettings, Tiling, TrackerSettings
 from sate_agents.svag.store import Table, TableStore, as_tracks
 from sate_agents.svag.tiles import detect_in_tiles
+from sate_gym.core.video import Video
 from sate_gym.svag.records import Track
-from sate_gym.svag.source import Video
 
 FRAMES_PER_ENTRY = 32
 """Detections are saved in pieces, so that an interrupted pass over a long video goes on where it stopped."""

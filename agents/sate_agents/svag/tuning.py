@@ -19,8 +19,8 @@ from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import EPISODES, Run
 from sate_gym.runs.writer import Rank, RunWriter
 from sate_gym.svag.actions import answer, answered_tracks
+from sate_gym.svag.figures import REPORTS, QueryScore
 from sate_gym.svag.records import Track
-from sate_gym.svag.reports import REPORTS, QueryScore
 from sate_gym.svag.submission import leaderboard_form
 
 THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

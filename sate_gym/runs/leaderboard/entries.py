@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sate_gym.metrics.intervals import FRACTION, Bounds, codes, resampled_means
+from sate_gym.metrics.intervals import FRACTION, Bounds, ResampledMeans, codes
 from sate_gym.runs.leaderboard.table import DIFFERENCE, Column, Figure
 from sate_gym.runs.results import flattened, value_text
 
@@ -179,7 +179,7 @@ def item_means(items: Mapping[int, Item], columns: Sequence[Column], bounds: Map
         return {}
     table = np.array([[item.scores[column.key] for column in columns] for item in ordered], float)
     groups, clusters = codes(item.group for item in ordered), codes(item.cluster for item in ordered)
-    draws = resampled_means(table, clusters, groups, [bounds.get(column.key) for column in columns])
+    draws = ResampledMeans(table, clusters, groups, [bounds.get(column.key) for column in columns])
     figures = {}
     for place, column in enumerate(columns):
         if column.by_group:
@@ -211,5 +211,5 @@ def gap(first: Mapping[int, Item], second: Mapping[int, Item], scenes_known: boo
     values = [[item.scores["accuracy"] for item in side] for side in sides]
     clusters = [item.cluster if scenes_known else (n, item.cluster) for n, side in enumerate(sides) for item in side]
     groups = np.repeat([0, 1], [len(side) for side in sides])
-    draws = resampled_means(values[0] + values[1], codes(clusters), groups, [FRACTION])
+    draws = ResampledMeans(values[0] + values[1], codes(clusters), groups, [FRACTION])
     return Figure(fmean(values[0]) - fmean(values[1]), draws.between(0, 1, 0))

@@ -10,8 +10,8 @@ from sate_gym.core.images import load_rgb
 from sate_gym.sate.locating import find_files
 from sate_gym.sate.question_files import DataFile, FramesWithheld, read_any
 from sate_gym.sate.records import Question
-from sate_gym.svag.data.check import check_svag
-from sate_gym.svag.recognising import is_svag_file
+from sate_gym.svag.data.published import is_svag_file
+from sate_gym.svag.data.source import check_svag
 
 T = TypeVar("T")
 

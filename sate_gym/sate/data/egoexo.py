@@ -13,7 +13,7 @@ from sate_gym.core.arguments import image_size
 from sate_gym.core.errors import DataError, quoted
 from sate_gym.core.files import read_json, replacing
 from sate_gym.core.images import Size
-from sate_gym.core.video_files import VideoFile
+from sate_gym.core.video import VideoFile
 from sate_gym.sate import fields
 from sate_gym.sate.data.area_resize import resize_by_area
 from sate_gym.sate.fields import Fields

@@ -11,8 +11,7 @@ from PIL import Image
 
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
 from sate_gym.core.images import load_rgb
-from sate_gym.core.video_files import SUFFIXES, VideoFile
-from sate_gym.core.video_folders import is_picture, natural_order
+from sate_gym.core.video import SUFFIXES, VideoFile, is_picture, natural_order
 from sate_gym.sate.declarations import MAX_VIEWS
 
 _OTHER_PICTURES = {".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".jfif", ".gif", ".exr", ".pgm", ".tga"}

@@ -14,7 +14,7 @@ from sate_agents import ChatModel, EpisodeFailure, Picture, Reply, Usage, evalua
 from sate_agents.drafting import draft_questions
 from sate_agents.drafting.writing import read_question
 from sate_gym import SateGymError, SateGymWarning
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.sate.data.drafts import read_review
 from sate_gym.sate.data.rig import from_rig
 from sate_gym.sate.declarations import minimal_sets

@@ -15,7 +15,7 @@ from sate_agents.svag.track_files import TrackFiles
 from sate_gym.core.errors import DataError, SateGymError, SettingError
 from sate_gym.runs.run import Run
 from sate_gym.svag import read_mot
-from sate_gym.svag.benchmark import answers
+from sate_gym.svag.results import answers
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from sate_agents.svag.ranking.policy import RankedPolicy
 from sate_agents.svag.tiles import detect_in_tiles
 from sate_gym import SettingError
 from sate_gym.svag import read_queries
-from sate_gym.svag.mot import read_mot
+from sate_gym.svag.data.mot import read_mot
 
 av = pytest.importorskip("av")
 

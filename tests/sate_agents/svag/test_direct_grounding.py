@@ -19,7 +19,7 @@ from sate_agents.svag.track_policy import TrackPolicy
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.run import Run
-from sate_gym.svag.benchmark import answers
+from sate_gym.svag.results import answers
 
 SMALL = {"num_frames": 4, "image_size": (200, 200), "limit": 1}  # 300×180 is shown at 200×120, between bars
 SHOWN = [1, 14, 27, 40]

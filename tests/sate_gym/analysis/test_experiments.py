@@ -15,7 +15,7 @@ from sample_runs import Scripted, Talker, metrics, run, run_svag
 from sate_agents import ChatModel, Reply, evaluate_grid
 from sate_gym import Action, DataError, SateGymWarning, SettingError
 from sate_gym.analysis import differing_episodes, exploration, load_tables, plot_setting, plot_steps, plot_training
-from sate_gym.metrics.exploration import Walk, exploration_figures
+from sate_gym.metrics.sate import Walk, exploration_figures
 from sate_gym.runs.leaderboard import build_tables, read_entries
 
 SMALL = {"image_size": "64x36", "progress": False}

@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sate_gym.metrics.evidence import fewest_steps, shortest_route, suffices
-from sate_gym.metrics.sate import Outcome, active_figures, judge_search, passive_figures
+from sate_gym.metrics.sate import Outcome, active_figures, fewest_steps, judge_search, shortest_route, suffices
 
 outcome = st.builds(
     Outcome, st.sampled_from("abc"), st.integers(0, 5), st.booleans(), st.integers(1, 8), st.booleans(), st.none()
 )
+
+
+def walk(first, count, moves):
+    return [(first - 1 + offset) % count + 1 for offset in itertools.accumulate(moves, initial=0)]
 
 
 @given(st.lists(outcome, min_size=1, max_size=30), st.randoms())
@@ -31,27 +34,6 @@ def test_figures_are_the_benchmarks_means_in_any_order(outcomes, random):
     assert shuffled == figures
 
 
-def test_intervals_resample_scenes_not_questions():
-    def interval(copies):
-        outcomes = [Outcome("a", scene, scene % 2 == 0) for scene in range(100) for _ in range(copies)]
-        return passive_figures(outcomes)["intervals"]["accuracy"]
-
-    assert interval(1) == pytest.approx(interval(20))
-    assert interval(1) == pytest.approx((0.5 - 1.96 * 0.05, 0.5 + 1.96 * 0.05), abs=0.015)
-
-
-def test_one_scene_gives_no_interval():
-    intervals = passive_figures([Outcome("a", 1, True), Outcome("a", 2, False), Outcome("b", 1, False)])["intervals"]
-    assert intervals["per_task"] == {
-        "a": {"accuracy": pytest.approx((0.0126, 0.9874), abs=0.003)},
-        "b": {"accuracy": None},
-    }
-
-
-def walk(first, count, moves):
-    return [(first - 1 + offset) % count + 1 for offset in itertools.accumulate(moves, initial=0)]
-
-
 @given(st.data(), st.integers(1, 8))
 def test_the_shortest_route_agrees_with_trying_every_walk(data, count):
     view = st.integers(1, count)
@@ -69,15 +51,3 @@ def test_early_stops_waste_and_regret():
     )
     assert (figures["early_stop_rate"], figures["avg_wasted_views"]) == (1 / 4, (4 + 6) / 4)
     assert figures["avg_regret"] == pytest.approx((3 * math.exp(-0.2) - math.exp(-0.6)) / 4)
-
-
-@pytest.mark.parametrize(("scenes", "each", "truth"), [(6, 1, 0.9), (6, 4, 0.03), (15, 3, 0.5)])
-def test_intervals_keep_their_coverage_on_small_and_extreme_samples(scenes, each, truth):
-    rng, held = np.random.default_rng(0), 0
-    for _ in range(100):
-        chances = rng.beta(2 * truth, 2 * (1 - truth), scenes)
-        outcomes = [Outcome("a", s, rng.random() < chances[s]) for s in range(scenes) for _ in range(each)]
-        low, high = passive_figures(outcomes)["intervals"]["accuracy"]
-        assert high - low > 0.1
-        held += low <= truth <= high
-    assert held >= 92

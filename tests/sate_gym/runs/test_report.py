@@ -17,7 +17,7 @@ from sate_gym import Action
 from sate_gym.core.errors import SateGymWarning
 from sate_gym.runs.report import write_report
 from sate_gym.svag import answer, look
-from sate_gym.svag.opening import open_source
+from sate_gym.svag.data.source import open_source
 
 
 def embedded(path):

@@ -7,20 +7,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import replace
 from PIL import ImageColor
-from svag_files import number_of, scenes
+from svag_files import number_of
 
 from sate_gym.core.errors import SettingError
-from sate_gym.svag import ANSWER, LOOK, actions, answer, look
-from sate_gym.svag.actions import action_space, answered_tracks, evenly_spaced
+from sate_gym.svag import ANSWER, LOOK, answer, look
 from sate_gym.svag.drawing import ANSWERED, TRUE
 from sate_gym.svag.env import GroundingEnv
 
 ID = "SVAG-Grounding-v0"
-RIGHT = answer([{"segments": [[[5, 10, 10, 20, 20], [14, 10, 10, 20, 20]]], "windows": [[5, 14, 1]]}])
 
 
 @pytest.fixture
@@ -28,6 +23,9 @@ def env(annotations):
     env = GroundingEnv(annotations, num_frames=4, image_size=(96, 54), max_turns=3, render_mode="rgb_array")
     env.reset(options={"index": 0})
     return env
+
+
+RIGHT = answer([{"segments": [[[5, 10, 10, 20, 20], [14, 10, 10, 20, 20]]], "windows": [[5, 14, 1]]}])
 
 
 def test_gymnasium_has_no_complaint(annotations):
@@ -78,28 +76,6 @@ def test_without_ground_truth_episodes_are_unscored(annotations):
     env.reset(seed=0)
     _, reward, *_, info = env.step(RIGHT)
     assert (reward, info["scored"], "scores" in info, len(info["tracks"][0].frames)) == (0, False, False, 10)
-
-
-def test_boxes_are_interpolated_only_inside_segments():
-    segments = [[[3, 8, 0, 4, 4], [-1, 0, 0, 4, 4]], [[6, 50, 0, 4, 4]], [[9, 0, 0, 4, 4], [19, 10, 0, 24, 4]], []]
-    (track,) = answered_tracks(answer([{"segments": segments, "windows": [[9, 3, 0.5]]}]), 10)
-    assert track.frames.tolist() == [1, 2, 3, 6, 9, 10]
-    assert track.boxes[:, 0].tolist() == [4, 6, 8, 50, 0, 1] and track.boxes[-1, 2] == 6
-    assert track.windows.tolist() == [[2, 9, 0.5]]
-
-
-@given(scenes(most=3))
-def test_tracks_pass_through_an_action_unchanged(scene):
-    action = answer(scene[1])
-    assert action in action_space()
-    assert answered_tracks(action, 14) == tuple(replace(track, track_id=i) for i, track in enumerate(scene[1], 1))
-
-
-@given(st.integers(1, 5000), st.integers(0, 5000), st.integers(2, 300))
-def test_frames_are_evenly_spaced(first, extent, count):
-    numbers = evenly_spaced(first, first + extent, count)
-    assert (numbers[0], numbers[-1], len(set(numbers))) == (first, first + extent, min(count, extent + 1))
-    assert np.ptp(np.diff(numbers)) <= 1
 
 
 def test_any_sampled_action_is_accepted(env):
@@ -186,10 +162,3 @@ def test_rendering_shows_boxes_only_once_the_episode_is_over(env):
     env.step(RIGHT)
     after = env.render()
     assert before.shape == after.shape and (colours(before), colours(after)) == ([False, False], [True, True])
-
-
-def test_segments_that_overlap_count_once_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(actions, "MAX_BOXES", 100)
-    segments = [[[1, x, 0, 4, 4], [100, x, 0, 4, 4]] for x in range(50)] + [[[3, 77, 0, 4, 4]]]
-    (track,) = actions.answered_tracks(answer([{"segments": segments}]), 100)
-    assert track.boxes[:, 0].tolist() == [49, 49, 77, *[49] * 97]

@@ -4,20 +4,39 @@ import sys
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
-from svag_files import query_record, track_record, write_file
+from svag_files import (
+    query_record,
+    track_record,
+    write_file,
+    write_lines,
+)
 
-from sate_cli.score_svag import score_submission
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.svag import read_queries, score_files, write_submission
-from sate_gym.svag.reports import QueryScore, strict_report
 
 CASES = Path(__file__).parent / "cases"
+
+
+@pytest.fixture
+def score(cli):
+    """What the command prints, and what it says on stderr."""
+    return lambda truth, submission, *flags: cli("score", "--ground-truth", truth, "--submission", submission, *flags)[
+        1:
+    ]
 
 
 def check_case(folder, expected):
     report = score_files(*(next(folder.glob(f"{name}.*")) for name in ("ground_truth", "submission")), "official")
     assert {key: report[key] for key in ("overall", "datasets")} == json.loads(expected.read_text()), folder.name
+
+
+@pytest.fixture
+def truth(tmp_path):
+    return write_file(tmp_path / "truth.json", *(query_record(i, [track_record(i, 4)]) for i in (1, 2)))
+
+
+def answered(query_id, **changes):
+    return {**query_record(query_id, [track_record(query_id, 4, predicted=True)]), **changes}
 
 
 @pytest.mark.parametrize("folder", sorted(CASES.iterdir()), ids=lambda folder: folder.name)
@@ -46,50 +65,20 @@ def test_real_truth_scores_100_under_strict(shared, tmp_path):
     assert report["left_out"] == 10
 
 
-def test_dropping_any_right_answer_lowers_strict():
-    queries = read_queries(CASES / "multi_noisy/ground_truth.zip")[::4]
-    right = [QueryScore.of(query, query.tracks) for query in queries]
-    assert set(strict_report(right)["overall"].values()) == {100}
-    for place, query in enumerate(queries):
-        dropped = [*right[:place], QueryScore.of(query, ()), *right[place + 1 :]]
-        assert strict_report(dropped)["overall"]["m-HIoU"] == pytest.approx(100 - 100 / 9)
-
-
-def test_strict_weighs_datasets_alike_and_leaves_out_queries_without_boxes():
-    first, *others = read_queries(CASES / "multi_noisy/ground_truth.zip")[11:15]
-    scores = [QueryScore.of(first, first.tracks), *(QueryScore.of(query, ()) for query in others)]
-    report = strict_report([*scores, QueryScore.of(replace(first, tracks=()), first.tracks)], per_query=True)
-    assert report["overall"]["m-HIoU"] == 50
-    assert report["counts"] == {"OVIS": {"queries": 2, "left_out": 1}, "MOT17": {"queries": 3, "left_out": 0}}
-    assert [row["left_out"] for row in report["per_query"]] == [False] * 4 + [True]
-
-
-def test_command_shows_both_protocols(capsys):
+def test_command_shows_both_protocols(score):
     files = [CASES / "multi_one_query_answered" / name for name in ("ground_truth.zip", "submission.zip")]
-    score_submission(*files, None, False, True)
-    text = capsys.readouterr().out
+    text, _ = score(*files, "--per-query")
     assert all(part in text for part in ("58.072", "8.333", "official left out 33 of 36", "action number 12"))
-    score_submission(*files, None, True, False)
-    both = json.loads(capsys.readouterr().out)
-    score_submission(*files, "Strict", True, False)
-    assert json.loads(capsys.readouterr().out) == both["strict"]
+    both = json.loads(score(*files, "--json")[0])
+    assert json.loads(score(*files, "--protocol", "Strict", "--json")[0]) == both["strict"]
     low, high = both["strict"]["intervals"]["overall"]["m-HIoU"]
     assert both["overall"]["m-HIoU"] == 58.072 and low < both["strict"]["overall"]["m-HIoU"] < high
     with pytest.raises(SettingError, match="'fair'"):
-        score_submission(*files, "fair", True, False)
-
-
-@pytest.fixture
-def truth(tmp_path):
-    return write_file(tmp_path / "truth.json", *(query_record(i, [track_record(i, 4)]) for i in (1, 2)))
-
-
-def answered(query_id, **changes):
-    return {**query_record(query_id, [track_record(query_id, 4, predicted=True)]), **changes}
+        score_files(*files, "fair")
 
 
 @pytest.mark.parametrize(
-    ("queries", "warning", "score"),
+    ("queries", "warning", "figure"),
     [
         ([answered(1)], "missing queries.*OVIS query 2", 50),
         ([answered(1), answered(2), answered(3)], "lacks are passed over: OVIS query 3", 100),
@@ -101,17 +90,19 @@ def answered(query_id, **changes):
         ([answered(1), answered(2, tracks=[track_record(temporal=[[1, 4], [0, 1]])])], "without scores", 100),
     ],
 )
-def test_flawed_submissions_are_scored_with_a_warning(truth, queries, warning, score):
+def test_flawed_submissions_are_scored_with_a_warning(truth, queries, warning, figure):
     with pytest.warns(SateGymWarning, match=warning):
         report = score_files(truth, write_file(truth.with_name("s.json"), *queries))
-    assert report["strict"]["overall"]["m-HIoU"] == score
+    assert report["strict"]["overall"]["m-HIoU"] == figure
 
 
-def test_windows_without_boxes_get_box_free_figures(truth, capsys):
+def test_windows_without_boxes_get_box_free_figures(truth, score):
     queries = [answered(i, tracks=[track_record(i, 4, predicted=True, spatial=[])]) for i in (1, 2)]
+    submission = write_file(truth.with_name("s.json"), *queries)
     with pytest.warns(SateGymWarning, match="no track matches.*OVIS"):
-        score_submission(truth, write_file(truth.with_name("s.json"), *queries), None, False, False)
-    assert ["box-free", "mIoU", "100.000", "100.000"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+        score_files(truth, submission)
+    text, _ = score(truth, submission)
+    assert ["box-free", "mIoU", "100.000", "100.000"] in [line.split() for line in text.splitlines()]
 
 
 def test_a_submission_need_not_name_its_one_dataset(truth):
@@ -148,9 +139,30 @@ def test_two_motchallenge_files_are_one_query(tmp_path):
     assert score_files(tmp_path / "gt.txt", tmp_path / "test.txt")["overall"]["HOTA"] == 50
 
 
-def test_query_text_cannot_steer_the_terminal(tmp_path, capsys):
+def test_query_text_cannot_steer_the_terminal(tmp_path, score):
     text = "\x1b[2J[red]x\nnext"
     truth = write_file(tmp_path / "t.json", query_record(1, [track_record()], query=text))
     submission = write_file(tmp_path / "s.json", query_record(1, [track_record(predicted=True)], query=text))
-    score_submission(truth, submission, None, False, True)
-    assert r"\x1b[2J[red]x next" in capsys.readouterr().out
+    assert r"\x1b[2J[red]x next" in score(truth, submission, "--per-query")[0]
+
+
+@pytest.mark.filterwarnings("ignore::sate_gym.core.errors.SateGymWarning")
+def test_windows_are_scored_against_rows(rows, tmp_path):
+    lines = write_lines(tmp_path / "w.jsonl", (1, [[0, 4, 0.9]]), (3, [[20, 30, 0.9], [0, 9, 0.5]]))
+    with pytest.warns(SateGymWarning, match="left unanswered: MOT17 query 2"):
+        report = score_files(rows, lines, per_query=True, by=["verb", "referents"])
+    # The first query's frames 1 to 4 and 6 to 8 are one frame apart, and so are one window.
+    assert [one["mIoU"] for one in report["per_query"]] == [50, 0, 0]
+    assert (report["protocol"], "HOTA" in report["overall"]) == ("box-free", False)
+    assert [report["overall"][name] for name in ("R1@0.5", "R5@0.5")] == pytest.approx([100 / 3, 200 / 3])
+    groups = {by: {key: (g["queries"], g["mIoU"]) for key, g in table.items()} for by, table in report["by"].items()}
+    assert groups == {"verb": {"wave": (2, 25), "sit": (1, 0)}, "referents": {"1": (1, 0), "2": (2, 25)}}
+
+
+@pytest.mark.filterwarnings("ignore::sate_gym.core.errors.SateGymWarning")
+def test_datasets_without_boxes_are_reported_apart(rows, tmp_path):
+    truth = write_file(tmp_path / "t.json", query_record(1, [track_record()]))
+    guesses = {"OVIS": [query_record(1, [track_record(predicted=True)])], "MOT17": [{"query_id": 3, "tracks": []}]}
+    report = score_files([truth, rows], write_file(tmp_path / "s.json", **guesses))
+    assert (list(report["datasets"]), report["overall"]["m-HIoU"]) == (["OVIS"], 100)
+    assert report["without_boxes"]["counts"] == {"MOT17": {"queries": 3, "left_out": 0}}

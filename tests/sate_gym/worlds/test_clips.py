@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sate_gym.core.errors import SettingError
-from sate_gym.svag.records import box_fault
-from sate_gym.svag.source import QuerySource
+from sate_gym.svag.data.faults import box_fault
+from sate_gym.svag.data.source import QuerySource
 from sate_gym.worlds import clips as generator
 from sate_gym.worlds.clips import open_generated_clips
 from sate_gym.worlds.people import Part

@@ -1,6 +1,6 @@
 """The benchmarks measure on many scenes what these check on a few."""
 
-from sate_gym.metrics.evidence import fewest_steps
+from sate_gym.metrics.sate import fewest_steps
 from sate_gym.worlds.render import instance_map
 from sate_gym.worlds.source import open_generated, scene_of
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sate_gym.metrics.evidence import fewest_steps, suffices
+from sate_gym.metrics.sate import fewest_steps, suffices
 from sate_gym.worlds.people import POSTURES
 from sate_gym.worlds.render import instance_map
 from sate_gym.worlds.scene import Person, Thing

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from train_grpo_helpers import EASY, learned
 
 from sate_agents.chat import ChatModel
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from train_grpo import load_recipe, train
 from train_grpo.data import open_data
 from train_grpo.sate.single_turn import format_reward

@@ -16,8 +16,8 @@ from sate_agents.policy import EpisodeFailure, check_not_stopped
 from sate_agents.svag.store import holding
 from sate_gym.core.files import replacing
 from sate_gym.core.images import Size, fitted_box
+from sate_gym.core.video import Video
 from sate_gym.svag.records import Track
-from sate_gym.svag.source import Video
 
 CONTEXT = (0.25, 0.125)
 """What a crop adds at each side and at each end of a box, as shares of the box's longer side."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sate_gym.metrics.evidence import suffices
+from sate_gym.metrics.sate import suffices
 from sate_gym.worlds.lifelike.characters import Character
 from sate_gym.worlds.source import open_generated, scene_of
 

@@ -1,0 +1,232 @@
+"""What the log of an SVAG run keeps of each episode, and the figures and answers that are read back from it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sate_gym.core.errors import printable
+from sate_gym.metrics.hota import ALPHAS, HotaCounts
+from sate_gym.metrics.official import OfficialQuery
+from sate_gym.metrics.strict import STRICT_FIGURES
+from sate_gym.metrics.temporal import TEMPORAL_FIGURES
+from sate_gym.runs.records import Decision, EpisodeRecord
+from sate_gym.runs.run import Run
+from sate_gym.svag import actions
+from sate_gym.svag.figures import QueryScore, box_free_report, official_report, reports_text, strict_report
+from sate_gym.svag.records import Query
+from sate_gym.svag.statistics import Groupings
+
+WINDOW_MODES = ("window", "instances", "given")
+"""The values of a policy's `mode` in which it finds no boxes itself, and is judged by the box-free figures."""
+
+
+class AnswerScores(msgspec.Struct, frozen=True, kw_only=True):
+    """An answer's marks, from 0 to 1. They let a run be scored without ground truth, which may not be passed on."""
+
+    strict: dict[str, float] | None
+    box_free: dict[str, float] | None
+    true_boxes: int
+    predicted_boxes: int
+    hota_sums: list[list[float]]
+    official_temporal: list[float] | None
+
+
+class LoggedQuery(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The `outcome` of a logged SVAG episode. The answer itself is the last turn's action."""
+
+    dataset: str
+    query_id: int
+    query: str
+    video_id: int
+    video_name: str
+    video_length: int
+    spans: list[tuple[int, int]]
+    """What each turn showed."""
+    scored: bool
+    marks: AnswerScores | None = None
+    """None where the dataset has no true boxes."""
+    window_marks: dict[str, float] | None = None
+    """The box-free figures, where the dataset has true windows but no true boxes."""
+    referents: int | None = None
+    """How many true tracks the query has, if that is known."""
+
+
+def _logged_score(facts: LoggedQuery) -> QueryScore:
+    """An episode's score, as far as there was ground truth. Damaged marks raise `ValueError` or `KeyError`."""
+    marks, pooled = facts.marks, None
+    if facts.scored != bool(marks and marks.strict and marks.box_free):
+        raise ValueError("its marks are incomplete")
+    if marks:
+        counts = HotaCounts(marks.true_boxes, marks.predicted_boxes, np.reshape(marks.hota_sums, (5, len(ALPHAS))))
+        temporal = marks.official_temporal and np.reshape(marks.official_temporal, len(TEMPORAL_FIGURES)).tolist()
+        pooled = OfficialQuery(counts, temporal or None)
+    box_free = marks.box_free if marks else facts.window_marks
+    return QueryScore(
+        facts.dataset,
+        facts.query_id,
+        facts.video_name,
+        facts.query,
+        pooled,
+        {name: marks.strict[name] for name in STRICT_FIGURES} if marks and marks.strict else None,
+        None if box_free is None else {name: box_free[name] for name in TEMPORAL_FIGURES},
+        facts.referents,
+    )
+
+
+def finished_episodes(run: Run) -> Iterator[tuple[EpisodeRecord, LoggedQuery, QueryScore]]:
+    """Each finished episode, with its facts and its score."""
+    for episode in run.episodes():
+        try:
+            facts = msgspec.convert(episode.outcome, LoggedQuery)
+            score = _logged_score(facts)
+        except (ValueError, KeyError) as error:
+            raise run.damaged(episode, error) from error
+        yield episode, facts, score
+
+
+def answers(run: Run) -> Iterator[Query]:
+    """The query of each finished episode, with the tracks that it was answered with."""
+    for episode, facts, _ in finished_episodes(run):
+        try:
+            tracks = actions.answered_tracks(actions.from_json(episode.turns[-1].action), facts.video_length)
+        except (ValueError, LookupError, TypeError) as error:
+            raise run.damaged(episode, error) from error
+        yield Query(
+            index=episode.index,
+            dataset=facts.dataset,
+            query_id=facts.query_id,
+            text=facts.query,
+            video_id=facts.video_id,
+            video_name=facts.video_name,
+            video_length=facts.video_length,
+            tracks=tracks,
+        )
+
+
+def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
+    """The shape of `sate-gym score --json` for the episodes played. Without true boxes, `overall` is None."""
+    scores, steps, rewards, diagnostics = [], [], [], _Diagnostics()
+    for episode, facts, score in finished_episodes(run):
+        for turn in episode.turns[-1:]:
+            diagnostics.add(turn)
+        steps.append(len(episode.turns))
+        scores.append(score)
+        rewards += [episode.reward] if facts.scored else []
+    figures: dict[str, Any] = {"overall": None, "datasets": {}, "strict": None}
+    if rewards:
+        with_boxes = [score for score in scores if score.official]
+        figures = {**official_report(with_boxes, by=by), "strict": strict_report(with_boxes, by=by)}
+    if windows_alone := [score for score in scores if score.box_free and not score.official]:
+        figures["without_boxes"] = box_free_report(windows_alone, by=by)
+    return {
+        "model": run.manifest.policy,
+        "total_samples": len(steps),
+        "scored": len(rewards),
+        "unscored": len(steps) - len(rewards),
+        "avg_steps": fmean(steps) if steps else None,
+        "avg_reward": fmean(rewards) if rewards else None,
+        **figures,
+        "windows_only": run.manifest.policy_settings.get("mode") in WINDOW_MODES,
+        **diagnostics.figures(),
+        "inference_time_hours": run.manifest.seconds / 3600,
+        **run.standing(),
+    }
+
+
+def run_text(metrics: dict[str, Any]) -> str:
+    """What `run_figures` gives, for people."""
+    if not metrics["total_samples"]:
+        return "No episode has finished."
+    played = f"{metrics['total_samples']:,} episodes, of {metrics['avg_steps']:.2f} steps on average"
+    notes, windows_only = _diagnostics_text(metrics), metrics.get("windows_only", False)
+    if metrics["scored"]:
+        summary = f"{played}; {metrics['unscored']:,} unscored. Mean reward: {metrics['avg_reward']:.3f}"
+        if windows_only:
+            notes.insert(0, "The model was asked only when, so the box-free figures are the ones to report.")
+    elif "without_boxes" in metrics:
+        summary = f"{played}. Their ground truth has windows but no boxes, so there is no HOTA and no reward."
+    else:
+        summary = f"{played}: all unscored, as they have no ground truth. `sate-gym submit` packs the answers."
+    return "\n\n".join(filter(None, [reports_text(metrics, box_free=windows_only), "\n".join([summary, *notes])]))
+
+
+class _Call(msgspec.Struct):
+    status: str
+
+
+class _Notes(msgspec.Struct):
+    """The keys of a last turn's `details` that are read here."""
+
+    failures: dict[str, bool] = {}
+    candidates: int | None = None
+    unasked: int = 0
+    selected: int = 0
+    calls: list[_Call] = []
+    dropped_tracks: int = 0
+    ranked: int | None = None
+    shortlist_full: bool = False
+    undescribed: int = 0
+
+
+class _Diagnostics:
+    """Totals of what the policy noted: the failures in a model's replies, and what became of candidates."""
+
+    def __init__(self) -> None:
+        self._checked: Counter[str] = Counter()
+        self._failed: Counter[str] = Counter()
+        self._candidates: Counter[str] = Counter()
+        self._dropped = 0
+
+    def add(self, turn: Decision) -> None:
+        with suppress(msgspec.ValidationError):  # a user's policy may mean something else by these keys
+            notes = msgspec.convert(turn.details, _Notes)
+            self._checked.update(notes.failures.keys())
+            self._failed.update(name for name, failed in notes.failures.items() if failed)
+            self._dropped += notes.dropped_tracks
+            if notes.ranked is not None:
+                self._candidates.update(ranked=notes.ranked, full_shortlists=notes.shortlist_full)
+                self._candidates.update(undescribed=notes.undescribed)
+            if notes.candidates is not None:
+                unusable = sum(call.status != "ok" for call in notes.calls)
+                self._candidates.update(total=notes.candidates, unasked=notes.unasked, selected=notes.selected)
+                self._candidates.update(calls=len(notes.calls), faulty_replies=unusable)
+
+    def figures(self) -> dict[str, Any]:
+        """Keys for `metrics.json`. A failure's rate is over the answers that could be read, and so checked."""
+        failures = {
+            name: {"answers": answers, "count": self._failed[name], "rate": self._failed[name] / answers}
+            for name, answers in self._checked.items()
+        }
+        dropped = {"dropped_tracks": self._dropped} if self._dropped else {}
+        return {"failures": failures, "candidates": dict(self._candidates) or None, **dropped}
+
+
+def _diagnostics_text(metrics: Mapping[str, Any]) -> list[str]:
+    """The same, as lines for people."""
+    lines = [
+        printable(f"  {name.replace('_', ' ')}: {row['count']:,} of {row['answers']:,} ({row['rate']:.1%})")
+        for name, row in metrics.get("failures", {}).items()
+    ]
+    lines[:0] = ["Failures in the answers that could be read, before repair:"] * bool(lines)
+    if dropped := metrics.get("dropped_tracks"):
+        lines.append(f"{dropped:,} tracks were dropped from replies that held more than an answer may.")
+    if counts := metrics.get("candidates"):
+        lines.append("Candidates: {selected:,} of {total:,} selected, over all queries.".format(**counts))
+        remarks = {
+            "unasked": "{unasked:,} of {total:,} candidates were not judged. Set a ranker, or raise max_calls.",
+            "undescribed": "{undescribed:,} of {total:,} candidates had no readable description, and were ranked last.",
+            "full_shortlists": "In {full_shortlists:,} queries, the shortlist ended while candidates were still being "
+            "confirmed. Raise shortlist to go on.",
+            "faulty_replies": "{faulty_replies:,} of {calls:,} replies were unreadable, refused or cut off.",
+        }
+        lines += [remark.format(**counts) for name, remark in remarks.items() if counts.get(name)]
+        if not counts["total"]:
+            lines.append("No candidate was found. Check detector_classes and detector_threshold, or your tracks.")
+        if counts["calls"] and not counts["selected"]:
+            lines.append("No score reached referring_threshold. `sate-gym tune` tries others, with no model calls.")
+    return lines
