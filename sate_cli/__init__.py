@@ -1,43 +1,43 @@
 """The `sate-gym` command. Each subcommand is thin, and imports what it needs only when it runs."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
 import sate_gym
 from sate_cli.analysis import diff, explore, figure
-from sate_cli.data import check, download, egoexo, from_rig
-from sate_cli.data_svag import svag, svag_stats
-from sate_cli.draft import draft, review
-from sate_cli.episodes import episodes
-from sate_cli.evaluate import evaluate
-from sate_cli.generate import generate
-from sate_cli.grid import grid
-from sate_cli.ground import ground
-from sate_cli.leaderboard import leaderboard
-from sate_cli.play import merge, play
-from sate_cli.report import report
-from sate_cli.score import score
-from sate_cli.submit import submit
-from sate_cli.tune import tune
+from sate_cli.data import check, download, draft, egoexo, episodes, from_rig, generate, review
+from sate_cli.evaluate import evaluate, grid, merge, play
+from sate_cli.results import leaderboard, report, score, submit
+from sate_cli.svag import ground, svag, svag_stats, tune
 from sate_gym.core.errors import plain_errors
 from sate_gym.core.references import load_module
 from train_grpo.command import train
 
 # Tracebacks stay plain: pretty ones print local variables, and those may hold keys.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
 data = typer.Typer(no_args_is_help=True, help="Download, check and make data.")
-app.command("eval")(evaluate)
-_COMMANDS: dict[typer.Typer, list[Callable[..., None]]] = {
-    app: [grid, score, tune, report, leaderboard, explore, diff, submit, ground, play, merge, train],
-    data: [download, check, egoexo, episodes, from_rig, draft, review, svag, svag_stats, generate],
-}
-for group, commands in _COMMANDS.items():
-    for command in commands:
-        group.command()(command)
-app.add_typer(figure, name="figure")
-app.add_typer(data, name="data")
+
+
+def _add(group: typer.Typer, job: str, **commands: Any) -> None:
+    for name, command in commands.items():
+        group.command(name.replace("_", "-"), rich_help_panel=job)(command)
+
+
+_add(app, "Evaluate", eval=evaluate, grid=grid, score=score)
+_add(app, "Compare and publish", report=report, leaderboard=leaderboard, explore=explore, diff=diff, submit=submit)
+app.add_typer(figure, name="figure", rich_help_panel="Compare and publish")
+_add(app, "Train", train=train)
+_add(app, "Find actions in video", ground=ground, tune=tune)
+_add(app, "Make a human baseline", play=play, merge=merge)
+app.add_typer(data, name="data", rich_help_panel="Get data")
+_add(data, "Any data", check=check, generate=generate)
+_add(data, "SATE-Bench", download=download, egoexo=egoexo, episodes=episodes)
+_add(data, "SVAG-Bench", svag=svag, svag_stats=svag_stats)
+_add(data, "Your own cameras", from_rig=from_rig, draft=draft, review=review)
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,12 +53,15 @@ def _options(
         list[str] | None,
         typer.Option(
             "--plugin",
-            metavar="FILE_OR_MODULE",
-            help="First import Python that registers your own benchmarks, data schemes, providers or question types.",
+            metavar="FILE",
+            help="First import a file or module that registers your own environments, data, models or question types.",
         ),
     ] = None,
 ) -> None:
-    """Evaluate multimodal models that decide where to look."""
+    """Evaluate and train multimodal models that decide where to look.
+
+    Start with: sate-gym eval --policy sweep --limit 50
+    """
     for plugin in plugins or ():
         load_module(plugin.removeprefix("py:"))
 

@@ -1,15 +1,14 @@
-"""`sate-gym explore`, `diff` and `figure`."""
+"""The commands that look into runs: `explore`, `diff` and `figure`."""
 
-import csv
 import json
 import shutil
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from sate_cli.options import AsJson, tell
 from sate_gym.core.errors import printable
 
 if TYPE_CHECKING:
@@ -25,10 +24,11 @@ Metric = Annotated[
 ]
 
 
-def explore(
-    results: Results, as_json: Annotated[bool, Option("--json", help="Print JSON, unrounded.")] = False
-) -> None:
-    """Show how policies explore: steps, revisits, direction, accuracy by steps, and confidence at stopping."""
+def explore(results: Results, as_json: AsJson = False) -> None:
+    """Show how policies explore a ring.
+
+    It gives the steps, revisits, direction, accuracy by steps, and confidence at stopping.
+    """
     from sate_gym.core.tables import one_line
     from sate_gym.runs.figures import figure, span, with_unit
     from sate_gym.runs.leaderboard.scoreboard import named_paths
@@ -68,7 +68,7 @@ def diff(
 ) -> None:
     """List the episodes on which two runs differ."""
     from sate_gym.analysis.episodes import differing_episodes
-    from sate_gym.core.tables import as_text_cell, one_line
+    from sate_gym.core.tables import csv_text, one_line
     from sate_gym.runs.run import Run
 
     one, other = Run(first.expanduser()), Run(second.expanduser())
@@ -83,7 +83,7 @@ def diff(
             [own.index, kind, _actions(own), own.reward, _actions(its), its.reward, *map(one_line, map(str, facts))]
         )
     if as_csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text_cell, row) for row in rows)
+        print(csv_text(rows, "\n"), end="")
         return
     if found:
         shown = [[f"{c:.3f}" if isinstance(c, float) else _shortened(str(c)) for c in row] for row in rows[1:]]
@@ -106,7 +106,7 @@ def steps(
     from sate_gym.analysis.figures import plot_steps
 
     plot_steps(results, out, by=by, metric=metric)
-    _say_written(out)
+    tell(f"Wrote {out}.")
 
 
 @figure.command()
@@ -120,7 +120,7 @@ def setting(
     from sate_gym.analysis.figures import plot_setting
 
     plot_setting(results, by, out, metric=metric)
-    _say_written(out)
+    tell(f"Wrote {out}.")
 
 
 @figure.command()
@@ -133,7 +133,7 @@ def training(
     from sate_gym.analysis.figures import plot_training
 
     plot_training(trainings, out, metric=metric)
-    _say_written(out)
+    tell(f"Wrote {out}.")
 
 
 def _actions(episode: "EpisodeRecord") -> str:
@@ -152,7 +152,3 @@ def _print_table(rows: list[list[str]], left: list[int]) -> None:
     from sate_gym.core.tables import ruled
 
     print(*ruled(rows, left, 1, max(60, shutil.get_terminal_size((160, 24)).columns)), sep="\n", end="\n\n")
-
-
-def _say_written(out: Path) -> None:
-    print(printable(f"Wrote {out}."), file=sys.stderr)

@@ -1,18 +1,41 @@
-"""`sate-gym eval`."""
+"""The commands that make runs: `eval`, `grid`, `play` and `merge`."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import inspect
+import re
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-import typer
-from typer import Option
+from typer import Argument, Option
 
-from sate_gym.core.errors import SateGymError
+from sate_cli.options import (
+    COST,
+    MODEL,
+    SETTINGS,
+    Assignments,
+    BaseUrl,
+    Budget,
+    Concurrency,
+    Configs,
+    Datasets,
+    ImageSize,
+    Limit,
+    MaxTurns,
+    Prices,
+    RunFolder,
+    SkipMissing,
+    Tasks,
+    VideoNames,
+    Videos,
+    config_of,
+    interruptible,
+    option,
+    tell,
+)
+from sate_gym.core.errors import SateGymError, SettingError, quoted
 
-if TYPE_CHECKING:
-    from sate_agents.config import Config
+_LOCAL = "For hf: models"
+_SAVED = "Finished episodes are saved"
 
 
 def evaluate(
@@ -20,101 +43,205 @@ def evaluate(
         str,
         Option(
             metavar="SPEC",
-            help="random, oracle, sweep, never-move, fixed:K, hf:MODEL, openai:MODEL, gemini:MODEL, vllm:MODEL or "
-            "py:module:factory; for SVAG also track:SPEC, track:ranked and track:all.",
+            help="A model, such as hf:MODEL, openai:MODEL, gemini:MODEL or vllm:MODEL; a baseline (random, oracle, "
+            "sweep, never-move, fixed:K); or py:FILE:NAME. For SVAG, also track:MODEL, track:ranked and track:all.",
         ),
     ],
     env: Annotated[
         str,
-        Option(metavar="ID", help="SATE-Active-v0, SATE-Passive-v0, SVAG-Grounding-v0, or py:file.py:ID for your own."),
+        Option(metavar="ID", help="SATE-Active-v0, SATE-Passive-v0, SVAG-Grounding-v0, or py:FILE:ID for your own."),
     ] = "SATE-Active-v0",
     data: Annotated[
         list[str] | None,
         Option(
             metavar="PATH",
-            help="SATE-Bench's folder, a question or annotation file, generated:LEVEL/SPLIT or py:file.py:source. "
+            help="SATE-Bench's folder, a question or annotation file, generated:LEVEL/SPLIT or py:FILE:NAME. "
             "Repeat it for a mixture, with weights as in PATH@3. By default, generated:normal/test.",
         ),
     ] = None,
-    wrappers: Annotated[
-        list[str] | None,
-        Option("--wrapper", metavar="py:FILE:NAME", help="Wrap the environment, the first innermost. Repeatable."),
-    ] = None,
-    videos: Annotated[Path | None, Option(metavar="DIR", help="The folder of videos, for SVAG.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. By default, one under runs/.")] = None,
-    limit: Annotated[int | None, Option(metavar="N", help="Play only the first N questions.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Decides all that is random in policies.")] = 0,
-    tasks: Annotated[
-        list[str] | None, Option("--task", metavar="NAME", help="Keep only this task. Repeatable.")
-    ] = None,
-    datasets: Annotated[
-        list[str] | None, Option("--dataset", metavar="NAME", help="SVAG: keep only this dataset. Repeatable.")
-    ] = None,
-    video_names: Annotated[
-        list[str] | None, Option("--video", metavar="NAME", help="SVAG: keep only this video. Repeatable.")
-    ] = None,
-    skip_missing: Annotated[
-        bool,
-        Option("--skip-missing", help="Skip what needs missing Ego-Exo4D frames or SVAG videos; results are partial."),
-    ] = False,
-    image_size: Annotated[str | None, Option(metavar="WxH", help="The size of the views. 1280x720 for SATE.")] = None,
-    max_turns: Annotated[int | None, Option(metavar="N", help="The turn limit. 8 by default.")] = None,
-    prompt: Annotated[
-        str | None, Option(metavar="FILE", help="letter (the default), think, or a template file.")
-    ] = None,
+    videos: Videos = None,
+    limit: Limit = None,
+    out: RunFolder = None,
+    tasks: Tasks = None,
+    datasets: Datasets = None,
+    video_names: VideoNames = None,
+    skip_missing: SkipMissing = False,
+    prompt: Annotated[str | None, option(MODEL, "FILE", "letter (the default), think, or a template file.")] = None,
     parser: Annotated[
-        str | None, Option(metavar="RULE", help="How replies are read: careful (default), official or official-grpo.")
+        str | None, option(MODEL, "RULE", "How replies are read: careful (default), official or official-grpo.")
     ] = None,
+    image_size: ImageSize = None,
+    max_turns: MaxTurns = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
     decoding: Annotated[
-        str | None, Option(metavar="HOW", help="hf: generate text (default), or choose the likeliest legal letter.")
+        str | None, option(_LOCAL, "HOW", "generate text (default), or choose the likeliest legal letter.")
     ] = None,
     model_image_size: Annotated[
-        int | None, Option(metavar="N", help="hf: the longest side that the model's processor gives a view or tile.")
+        int | None, option(_LOCAL, "N", "The longest side that the model's processor gives a view or tile.")
     ] = None,
     image_splitting: Annotated[
-        bool | None, Option(help="hf: split views into tiles. Off on a CPU, and the processor's own choice on a GPU.")
+        bool | None, option(_LOCAL, None, "Split views into tiles. By default, only on a GPU.")
     ] = None,
-    concurrency: Annotated[int | None, Option(metavar="N", help="How many episodes to have in flight.")] = None,
-    base_url: Annotated[str | None, Option(metavar="URL", help="The server, such as http://localhost:8000/v1.")] = None,
-    prices: Annotated[str | None, Option(metavar="IN,OUT[,CACHED]", help="The prices of a million tokens.")] = None,
-    budget: Annotated[float | None, Option(metavar="AMOUNT", help="Stop when the run has cost this much.")] = None,
+    prices: Prices = None,
+    budget: Budget = None,
     estimate: Annotated[
-        bool, Option("--estimate", help="Check everything and estimate the cost; call no model.")
+        bool, option(COST, None, "Check everything and estimate the cost; call no model.", "--estimate")
     ] = False,
-    config: Annotated[
-        list[str] | None, Option(metavar="NAME_OR_FILE", help="A preset, such as benchmark, or a file. Repeatable.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting. Repeatable.")
+    config: Configs = None,
+    assignments: Assignments = None,
+    seed: Annotated[int, option(SETTINGS, "N", "Decides all that is random in policies.")] = 0,
+    wrappers: Annotated[
+        list[str] | None,
+        option(SETTINGS, "py:FILE:NAME", "Wrap the environment, the first innermost. Repeatable.", "--wrapper"),
     ] = None,
 ) -> None:
-    """Run a policy and score it. Run the same command again to resume."""
+    """Run a policy and score it.
+
+    Run the same command again to resume.
+    """
     whole = config_of(locals())
-    import sate_agents.evaluation
+    import sate_agents
 
     if estimate:
-        print(sate_agents.evaluation.estimate(policy, env, data, limit=limit, config=whole))
+        print(sate_agents.estimate(policy, env, data, limit=limit, config=whole))
         return
-    with interruptible():
-        result = sate_agents.evaluation.evaluate(policy, env, data, out=out, limit=limit, seed=seed, config=whole)
+    with interruptible(_SAVED):
+        result = sate_agents.evaluate(policy, env, data, out=out, limit=limit, seed=seed, config=whole)
     if result.remaining:
         raise SateGymError(result.shortfall)
 
 
-def config_of(options: Mapping[str, Any]) -> "Config":
-    """The settings that the options of `evaluate` give. A flag that is named like a setting wins over `--set`."""
-    from sate_agents.config import Config, load_config
-    from sate_gym.core.setting_files import parse_assignments
+def grid(
+    policies: Annotated[list[str], Option("--policy", metavar="SPEC", help="As for eval. Repeatable.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets a run folder for each combination.")],
+    vary: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=A,B,...", help="The values to try of a setting, env or data. null leaves it out. Repeatable."
+        ),
+    ] = None,
+    seeds: Annotated[str, Option(metavar="N,N,...", help="The policies' seeds.")] = "0",
+    **options: Any,
+) -> None:
+    """Run every combination of policies, settings and seeds.
 
-    flags = {**options, "skip_missing": options["skip_missing"] or None}
-    given = {name: value for name, value in flags.items() if name in Config.declared and value is not None}
-    return load_config(options["config"], **parse_assignments(options["assignments"] or []) | given)
+    Run the same command again to resume. The options of eval hold for every run. A budget is for the whole grid.
+    """
+    from sate_agents.grid import estimate_grid, evaluate_grid, plan_grid
+
+    if not re.fullmatch(r"\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*\s*", seeds):
+        raise SettingError(f"--seeds takes whole numbers, as in --seeds 0,1,2, not {quoted(seeds)}.")
+    numbers, axes, config = [int(seed) for seed in seeds.split(",")], _axes(vary or []), config_of(options)
+    env, data, limit = options["env"], options["data"], options["limit"]
+    cells = plan_grid(policies, env, data, axes, numbers, config)
+    if options["estimate"]:
+        print(f"{len(cells):,} runs. {estimate_grid(cells, limit)}")
+        return
+    with interruptible(_SAVED):
+        results = evaluate_grid(policies, env, data, out=out, vary=axes, seeds=numbers, limit=limit, config=config)
+    if unfinished := [result for result in results if result.remaining]:
+        left = len(unfinished) + len(cells) - len(results)
+        raise SateGymError(f"{left:,} of the grid's {len(cells):,} runs are not done. {unfinished[-1].shortfall}")
+    along = [word for name in axes if name not in ("env", "data") for word in ("--by", name)][:2]
+    command = shlex.join(["sate-gym", "leaderboard", str(out), *along])
+    tell(f"All {len(cells):,} runs are done. Compare them with: {command}")
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print("Interrupted. Finished episodes are saved: run the same command again to resume.", file=sys.stderr)
-        raise typer.Exit(130) from None
+def _axes(given: list[str]) -> dict[str, list[Any]]:
+    from sate_gym.core.setting_files import parse_value
+
+    axes: dict[str, list[Any]] = {}
+    for assignment in given:
+        name, _, text = assignment.partition("=")
+        listed = parse_value(f"[{text}]") if re.search(r"[\[{\"']", text) else None
+        values = listed if isinstance(listed, list) else [parse_value(piece.strip()) for piece in text.split(",")]
+        if not name.strip() or not all(piece.strip() for piece in text.split(",")):
+            raise SettingError(
+                f"--vary takes a setting and its values, as in max_turns=1,2,4, not {quoted(assignment)}."
+            )
+        axes.setdefault(name.strip(), []).extend(values)
+    return axes
+
+
+def _take_options_of_eval() -> None:
+    own = [*inspect.signature(grid).parameters.values()][:-1]
+    shared = [p for p in inspect.signature(evaluate).parameters.values() if p.name not in ("policy", "out", "seed")]
+    grid.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    grid.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+
+
+_take_options_of_eval()
+
+
+def play(
+    env: Annotated[str, Option(metavar="ID", help="SATE-Active-v0 or SATE-Passive-v0.")] = "SATE-Active-v0",
+    data: Annotated[
+        str, Option(metavar="PATH", help="SATE-Bench's folder, a question file, or generated:LEVEL/SPLIT.")
+    ] = "generated:normal/test",
+    out: RunFolder = None,
+    limit: Limit = None,
+    player: Annotated[str, Option(metavar="NAME", help="Keeps different people's runs apart.")] = "",
+    feedback: Annotated[
+        bool, Option("--feedback", help="Show the answer after each question. The results say so.")
+    ] = False,
+    part: Annotated[
+        int,
+        Option(metavar="N", help="Which questions to play. Each part shows a scene once; give each player another."),
+    ] = 1,
+    repeat_scenes: Annotated[
+        bool, Option("--repeat-scenes", help="Play all the questions in order, though scenes then come again.")
+    ] = False,
+    tasks: Tasks = None,
+    skip_missing: SkipMissing = False,
+    image_size: Annotated[str | None, Option(metavar="WxH", help="The size of the views. 1280x720 by default.")] = None,
+    max_turns: Annotated[int | None, Option(metavar="N", help="The turn limit. 8 by default.")] = None,
+    port: Annotated[int, Option(metavar="N", help="On 127.0.0.1. By default, any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
+) -> None:
+    """Play SATE yourself in a browser, for a human baseline.
+
+    Run the same command again to resume.
+    """
+    from sate_agents.play import open_in_browser, play
+    from sate_gym.runs.results import print_results
+    from sate_gym.runs.stored import read_manifest
+
+    def announce(address: str) -> None:
+        tell(f"Play at {address}\nEvery move is saved. Ctrl-C stops.")
+        if browser:
+            open_in_browser(address)
+
+    flags = {"tasks": tasks, "skip_missing": skip_missing or None, "image_size": image_size, "max_turns": max_turns}
+    settings = {name: value for name, value in flags.items() if value is not None}
+    with interruptible("Every move is saved"):
+        result = play(
+            announce,
+            env,
+            data,
+            out=out,
+            limit=limit,
+            player=player,
+            feedback=feedback,
+            part=part,
+            repeat_scenes=repeat_scenes,
+            port=port,
+            settings=settings,
+        )
+    if result.complete:
+        print_results(result.metrics)
+    left = f" {result.remaining:,} questions are left: run the same command again to resume." * bool(result.remaining)
+    parts = read_manifest(result.folder).policy_settings.get("parts", 1)
+    others = f" It is part {part} of {parts}; `sate-gym merge` joins the parts that people have played." * (parts > 1)
+    tell(f"The run is in {result.folder}.{left}{others}")
+
+
+def merge(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs of `sate-gym play`, one for each part.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the merged run.")],
+) -> None:
+    """Join several people's runs into one human baseline."""
+    from sate_gym.runs.results import print_results
+    from sate_gym.sate.human_runs import merge_players
+
+    print_results(merge_players(runs, out))

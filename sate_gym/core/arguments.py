@@ -15,7 +15,8 @@ MAX_IMAGE_SIDE = 8192
 RENDER_MODES = ("human", "rgb_array")
 
 
-def _size(value: Any) -> Any:
+def width_and_height(value: Any) -> Any:
+    """Text such as `640x360` as a pair. Anything else is handed back as it is."""
     if not isinstance(value, str):
         return value
     if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", value)):
@@ -33,7 +34,7 @@ class EnvSettings(Group, frozen=True):
 class ViewingSettings(EnvSettings, frozen=True):
     """For environments that show pictures turn by turn."""
 
-    image_size: Annotated[tuple[int, int] | None, STORED, Parse(_size)] = None
+    image_size: Annotated[tuple[int, int] | None, STORED, Parse(width_and_height)] = None
     """The width and height of the pictures."""
     max_turns: Annotated[int | None, STORED] = None
     """The turn limit."""

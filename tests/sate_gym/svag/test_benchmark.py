@@ -8,7 +8,7 @@ from svag_files import (
 
 from sate_agents.evaluation import evaluate
 from sate_agents.policy import EpisodeFailure
-from sate_cli.submit import submit
+from sate_cli.results import submit
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.records import Decision
 from sate_gym.sate.rescoring import score

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from svag_files import track
 
 from sate_agents.evaluation import evaluate
-from sate_cli.submit import submit
+from sate_cli.results import submit
 from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError
 from sate_gym.svag import read_queries, read_submission, write_submission
 

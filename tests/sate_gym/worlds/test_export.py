@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from PIL import Image
 
-from sate_cli.generate import generate
+from sate_cli.data import generate
 from sate_gym.core.errors import SateGymError
 from sate_gym.metrics.sate import fewest_steps, suffices
 from sate_gym.sate.question_files import read_questions, read_training_rows

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sate_cli.generate import generate
+from sate_cli.data import generate
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.metrics.sate import suffices
 from sate_gym.sate.question_files import read_questions

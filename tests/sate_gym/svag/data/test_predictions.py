@@ -6,7 +6,7 @@ from svag_files import (
     write_lines,
 )
 
-from sate_cli.submit import submit
+from sate_cli.results import submit
 from sate_gym.core.errors import DataError, SateGymWarning
 from sate_gym.svag import read_submission, score_files
 

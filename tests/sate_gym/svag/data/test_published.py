@@ -10,7 +10,7 @@ from PIL import Image
 from svag_files import write_json
 
 from sate_agents.evaluation import evaluate
-from sate_cli.submit import submit
+from sate_cli.results import submit
 from sate_gym.core.errors import SateGymWarning
 from sate_gym.metrics.temporal import merged
 from sate_gym.svag import read_annotations, read_queries, read_submission, score_files
