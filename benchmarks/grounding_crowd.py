@@ -19,7 +19,7 @@ from sate_agents import estimate
 from sate_gym import Run
 
 TESTS = Path(__file__).parents[1] / "tests"
-ENV, MODEL = "SVAG-Grounding-v0", f"track:py:{TESTS / 'svag_agents/crowd.py'}:Onlooker"
+ENV, MODEL = "SVAG-Grounding-v0", f"track:py:{TESTS / 'scripted_crowd.py'}:Onlooker"
 PEOPLE, QUERIES = 1169, 241
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from sate_agents import load_config
 from sate_agents.rollout import Rollout
-from sate_agents.svag.candidates import candidates_for
-from sate_agents.svag.ranking.policy import RankedPolicy
-from sate_agents.svag.selection import select, with_windows
+from sate_agents.svag.selection.policy import select, with_windows
+from sate_agents.svag.selection.ranked import RankedPolicy
+from sate_agents.svag.tracking.candidates import candidates_for
 from sate_gym.core.setting_files import parse_assignments
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.figures import REPORTS, QueryScore

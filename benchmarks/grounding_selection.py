@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from sate_agents import evaluate, load_config
-from sate_agents.svag.track_policy import TrackPolicy
+from sate_agents.svag.selection.outlined import TrackPolicy
 from sate_gym.core.setting_files import parse_assignments
 from sate_gym.svag.data.source import open_source
 

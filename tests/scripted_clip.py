@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from sate_agents import ChatModel, Reply, Usage, evaluate
-from sate_agents.svag.pictures import COLOURS
+from sate_agents.svag.prompts import COLOURS
 from sate_gym.runs.run import Run
 from sate_gym.svag import read_queries
 

@@ -17,4 +17,4 @@ def register() -> None:
     sate_agents.models.builtin.register()
     register_players("SATE-Active-v0", "sate_agents.sate.players:PLAYERS")
     register_players("SATE-Passive-v0", "sate_agents.sate.players:PLAYERS")
-    register_players("SVAG-Grounding-v0", "sate_agents.svag.players:PLAYERS")
+    register_players("SVAG-Grounding-v0", "sate_agents.svag.policies:PLAYERS")

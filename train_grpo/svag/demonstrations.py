@@ -16,15 +16,15 @@ from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.policy import Episode
 from sate_agents.rollout import Rollout
-from sate_agents.svag import pictures
-from sate_agents.svag.candidates import Candidates, open_video
-from sate_agents.svag.chat_policy import GroundingPolicy
-from sate_agents.svag.judging import Call, spread
-from sate_agents.svag.ranking.confirming import Confirmer
-from sate_agents.svag.ranking.gallery import Gallery
+from sate_agents.svag import prompts
+from sate_agents.svag.direct import GroundingPolicy
+from sate_agents.svag.ranking import Gallery
+from sate_agents.svag.replies.true_replies import acts, grounding_reply, verdict
+from sate_agents.svag.selection.confirming import Confirmer
+from sate_agents.svag.selection.judge import Call, Judge, spread
+from sate_agents.svag.selection.outlined import TrackPolicy
 from sate_agents.svag.settings import CandidateSettings, ConfirmingSettings, CropSettings
-from sate_agents.svag.track_policy import Judge, TrackPolicy
-from sate_agents.svag.true_replies import acts, grounding_reply, verdict
+from sate_agents.svag.tracking.candidates import Candidates, open_video
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.records import Query, Track
@@ -87,7 +87,7 @@ class SvagDemonstrations:
 
     def _grounded(self, episode: Episode) -> tuple[Request, str]:
         policy = self._grounding_policy
-        timeline, canvas, size = policy.timeline(episode), policy.canvas(episode), pictures.sizes(episode)[0]
+        timeline, canvas, size = policy.timeline(episode), policy.canvas(episode), prompts.sizes(episode)[0]
         reply = grounding_reply(episode.labels, policy.mode, timeline, canvas, size, policy.given(episode))
         return Request(policy.conversation(episode), memo=episode.memo), reply
 

@@ -7,16 +7,12 @@ from msgspec import Meta
 from sate_agents.models.settings import Decoding, Device
 from sate_gym.core.setting_fields import STORED, Count, Group, Location, Share
 
-
-class Timing(Group, frozen=True):
-    """How moments are named to a model."""
-
-    time_unit: Annotated[Literal["frames", "seconds", "sampled", "sampled-from-1"], STORED] = "frames"
-    """Frames are headed by their real numbers or their times; with `sampled` they have no heading and count from 0."""
+USUAL_FPS = 30.0
+"""Assumed for tracking and for speeds where a video does not say. No model is told it."""
 
 
 class GroundingSettings(Group, frozen=True):
-    """For a chat model on its own."""
+    """SVAG: a chat model that gives boxes and windows itself."""
 
     mode: Annotated[Literal["active", "boxes", "window", "instances", "given"], STORED] = "active"
     """What the model is asked for: `active` may look closer before it answers, and the others are the paper's."""
@@ -26,46 +22,52 @@ class GroundingSettings(Group, frozen=True):
     """How the model writes a box. `auto` goes by its family."""
 
 
+class Timing(Group, frozen=True):
+    """SVAG: how moments are named to a model."""
+
+    time_unit: Annotated[Literal["frames", "seconds", "sampled", "sampled-from-1"], STORED] = "frames"
+    """Frames are headed by their real numbers or their times; with `sampled` they have no heading and count from 0."""
+
+
 class CandidateSettings(Group, frozen=True):
-    """Where candidate tracks come from, and where they are kept."""
+    """SVAG: where candidate tracks come from, and where they are kept."""
 
     tracks: str | None = None
-    """Your own tracks in the place of the detector's: a folder, a path with `{video}` in it, or `labels`."""
+    """Your own tracks: a folder, a path with `{video}` in it, or `labels`. By default a detector finds them."""
     track_cache: str | None = None
     """The folder for all that is computed once for a video. By default, `~/.cache/sate-gym/tracks`."""
 
 
-class DetectorSettings(Device, frozen=True):
-    """For the detector that proposes objects."""
+class TrackerSettings(Device, frozen=True):
+    """SVAG: the detector that proposes objects, and how its detections become tracks."""
 
     detector: str = "facebook/detr-resnet-50"
     """The name or folder of a transformers detector, of fixed classes or open vocabulary."""
     detector_classes: list[str] | None = None
     """The classes to keep or the phrases to look for, or `all`. By default people, animals and vehicles."""
+    detect_every: Count = 1
+    """Detect in every nth frame, and interpolate between them."""
     detector_size: Annotated[int, Meta(ge=32, le=4096)] | None = None
     """The shorter side that a frame or a tile is scaled to. By default, the detector's own."""
     detector_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
-    """The score that starts a track. The default depends on the detector's family."""
-
-
-class Tiling(Group, frozen=True):
-    """For frames with more objects than a detector finds at once."""
-
+    """The score that starts a track. By default it goes by the detector's family, and is 0.97 for DETR."""
     detector_tiles: Annotated[int, Meta(ge=1, le=16)] = 1
-    """Detect in overlapping tiles as well as in the whole frame, this many along its longer side."""
-
-
-class TrackerSettings(Group, frozen=True):
-    """How detections become tracks."""
-
-    detect_every: Count = 1
-    """Detect in every nth frame, and interpolate between them."""
+    """For crowds: detect in overlapping tiles as well as in the whole frame, this many along its longer side."""
     tracker: Literal["bytetrack", "ocsort", "sort"] = "ocsort"
     """The algorithm that links detections."""
 
 
+class SelectionSettings(Group, frozen=True):
+    """SVAG: how candidates' scores become an answer."""
+
+    referring_threshold: Share = 0.5
+    """The least score with which a candidate's window enters the answer."""
+    temporal_nms: Share = 0.7
+    """A window is dropped if its IoU with a better one of its track is above this."""
+
+
 class JudgingSettings(Decoding, frozen=True):
-    """How `track:` without a ranker shows candidates to its model."""
+    """SVAG: how `track:` without a ranker shows candidates to its model."""
 
     max_calls: Count = 32
     """The most calls for one query."""
@@ -78,7 +80,7 @@ class JudgingSettings(Decoding, frozen=True):
 
 
 class RankingSettings(Group, frozen=True):
-    """How `track:` ranks all candidates for a query, before any is shown to its model."""
+    """SVAG: how `track:` ranks all candidates for a query, before any is shown to its model."""
 
     ranker: Annotated[str | None, Location(("describe", "motion"))] = None
     """`describe`, `motion`, a model that matches pictures with text, or `py:file.py:name`. By default, none."""
@@ -88,8 +90,19 @@ class RankingSettings(Group, frozen=True):
     """How far each span's score is drawn towards the mean of its candidate's spans."""
 
 
+class ConfirmingSettings(Group, frozen=True):
+    """SVAG: how far `track:` goes down a ranking with its model."""
+
+    stop_after: Annotated[int, Meta(ge=1, le=1000)] = 8
+    """Stop once the model has rejected this many candidates in a row."""
+    shortlist: Count = 256
+    """The most candidates that the model is shown for one query."""
+    refinements: Annotated[int, Meta(ge=0, le=8)] = 2
+    """The most further calls that narrow down a confirmed candidate's starts and ends."""
+
+
 class CropSettings(Group, frozen=True):
-    """What is cut from a video for a ranker and its model."""
+    """SVAG: what is cut from a video for a ranker and its model."""
 
     crop_every: Annotated[Count, STORED] = 8
     """Crop every nth frame. Starts and ends are found to within half of this."""
@@ -100,43 +113,22 @@ class CropSettings(Group, frozen=True):
 
 
 class DescriptionSettings(Group, frozen=True):
-    """For `ranker=describe`."""
+    """SVAG: `ranker=describe`."""
 
     text_encoder: Annotated[str | None, Location()] = None
-    """A sentence encoder, to match descriptions with queries by meaning as well as by their words."""
+    """A sentence encoder, to match descriptions with queries by meaning too. By default only their words count."""
     describe_prompt: Annotated[str | None, Location()] = None
-    """A template to ask for descriptions with, in the place of ours."""
+    """A template to ask for descriptions with. By default, the built-in `describing.jinja`."""
 
 
 class EncoderSettings(Device, frozen=True):
-    """For the models that rank."""
+    """SVAG: the models that rank."""
 
     encoder_dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-    """The type of their weights."""
-
-
-class ConfirmingSettings(Group, frozen=True):
-    """How far `track:` goes down a ranking with its model."""
-
-    stop_after: Annotated[int, Meta(ge=1, le=1000)] = 8
-    """Stop once the model has rejected this many candidates in a row."""
-    shortlist: Count = 256
-    """The most candidates that the model is shown for one query."""
-    refinements: Annotated[int, Meta(ge=0, le=8)] = 2
-    """The most further calls that narrow down a confirmed candidate's starts and ends."""
-
-
-class SelectionSettings(Group, frozen=True):
-    """How candidates' scores become an answer."""
-
-    referring_threshold: Share = 0.5
-    """The least score that is kept."""
-    temporal_nms: Share = 0.7
-    """A window is dropped if its IoU with a better one of its track is above this."""
+    """The type of the weights of a `ranker` model or a `text_encoder`."""
 
 
 GROUPS = (
-    *(Timing, GroundingSettings, CandidateSettings, DetectorSettings, Tiling, TrackerSettings),
-    *(JudgingSettings, RankingSettings, CropSettings, DescriptionSettings, EncoderSettings, ConfirmingSettings),
-    SelectionSettings,
+    *(GroundingSettings, Timing, CandidateSettings, TrackerSettings, SelectionSettings, JudgingSettings),
+    *(RankingSettings, ConfirmingSettings, CropSettings, DescriptionSettings, EncoderSettings),
 )

@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sate_agents.rollout import Rollout
-from sate_agents.svag.candidates import kept_candidates
-from sate_agents.svag.selection import select, with_windows
+from sate_agents.svag.selection.policy import select, with_windows
+from sate_agents.svag.tracking.candidates import kept_candidates
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import EpisodeRecord

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from scripted_clip import ENV, Saying, write_clip
 
 from sate_agents import evaluate, load_config
-from sate_agents.svag.track_policy import TrackPolicy
+from sate_agents.svag.selection.outlined import TrackPolicy
 from train_grpo.svag.demonstrations import SvagDemonstrations
 
 SVAG = {"prompt": "plain", "num_frames": 2, "max_turns": 1, "batch_size": 2, "accumulation": 1, "warm_steps": 2}

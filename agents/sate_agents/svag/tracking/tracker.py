@@ -1,0 +1,127 @@
+"""Detect objects all through a video, and link the detections into tracks with the `trackers` library."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import supervision
+import trackers
+
+from sate_agents.policy import check_not_stopped
+from sate_agents.svag.settings import USUAL_FPS, TrackerSettings
+from sate_agents.svag.tracking.cache import Table, TableStore, as_tracks
+from sate_agents.svag.tracking.detector import Detector, detect_in_tiles
+from sate_gym.core.video import Video
+from sate_gym.svag.records import Track
+
+FRAMES_PER_ENTRY = 32
+"""Detections are saved in pieces, so that an interrupted pass over a long video goes on where it stopped."""
+DUPLICATE_IOU = 0.7
+LEAST_DETECTIONS = 3
+
+
+class VideoTracker:
+    """Detections and tracks are cached apart, so other tracker settings or classes need no new detector pass.
+
+    `content` is a video's digest, which the cache knows it by.
+    """
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        self._detector, self._tiles, self._tracking = Detector(settings), settings.detector_tiles, settings
+        identity = self._detector.identity | ({"tiles": self._tiles} if self._tiles > 1 else {})
+        self._identity = {**identity, "detector": settings.detector}
+        self.settings = {
+            "detector": settings.detector,
+            **{f"detector_{name}": value for name, value in identity.items()},
+            "detector_classes": sorted((self._detector.classes or {}).values()) or "all",
+            "detector_threshold": self._detector.threshold,
+            "detect_every": settings.detect_every,
+            "tracker": settings.tracker,
+        }
+
+    def has_run(self, content: str, store: TableStore) -> bool:
+        return store.holds("tracks", self._key(content))
+
+    def tracks(
+        self, video: Video, length: int, content: str, store: TableStore, stop: threading.Event
+    ) -> tuple[Track, ...]:
+        def track() -> Table:
+            frames = sorted({*range(1, length + 1, self._tracking.detect_every), length})
+            pieces = []
+            for start in range(0, len(frames), FRAMES_PER_ENTRY):
+                some = frames[start : start + FRAMES_PER_ENTRY]
+                key = {**self._identity, "video": content, "frames": some}
+                pieces.append(store.get("detections", key, partial(self._detect, video, some, stop), stop))
+            found = np.concatenate(pieces)
+            if self._detector.classes is not None:
+                found = found[np.isin(found[:, 6], list(self._detector.classes))]
+            return link(found[:, :6], frames, video.fps, self._tracking.tracker, self._detector.threshold)
+
+        return as_tracks(store.get("tracks", self._key(content), track, stop))
+
+    def _key(self, content: str) -> dict[str, Any]:
+        return {**self.settings, "video": content, "library": metadata.version("trackers")}
+
+    def _detect(self, video: Video, frames: Sequence[int], stop: threading.Event) -> Table:
+        pieces = []
+        for number in frames:
+            check_not_stopped(stop)
+            found = detect_in_tiles(self._detector.detect, video.frame(number, video.size), self._tiles)
+            pieces.append(np.column_stack([np.full(len(found), number), found]))
+        return np.concatenate(pieces)
+
+
+def link(detections: Table, frames: Sequence[int], fps: float, tracker_name: str, threshold: float) -> Table:
+    """Rows of id, frame, x, y, width and height, from rows of frame, left, top, right, bottom and score.
+
+    `frames` are those that the detector saw, in order. A track has a box in every frame from its first to its last.
+    Classes play no part, since a detector changes its mind about animals that it was not trained on.
+    """
+    rate = (fps or USUAL_FPS) * len(frames) / frames[-1]
+    tracker = _tracker(tracker_name, rate, threshold)
+    rows: defaultdict[int, list[list[float]]] = defaultdict(list)
+    spare: list[tuple[int, Table]] = []
+    for frame in frames:
+        own = detections[detections[:, 0] == frame]
+        own = own[(own[:, 3:5] > own[:, 1:3]).all(axis=1)]
+        found = supervision.Detections(xyxy=own[:, 1:5], confidence=own[:, 5])
+        found = tracker.update(found.with_nms(DUPLICATE_IOU, class_agnostic=True))
+        ids = np.asarray(found.tracker_id if len(found) else [], np.int64)
+        for track_id, box in zip(ids[ids >= 0].tolist(), found.xyxy[ids >= 0], strict=True):
+            if track_id not in rows:
+                rows[track_id] = _beginning(box, spare)
+            rows[track_id].append([frame, *box])
+        spare = [*spare[-1:], (frame, found.xyxy[ids < 0])]
+    kept = [np.array(track) for track in rows.values() if len(track) >= min(LEAST_DETECTIONS, len(frames))]
+    return np.concatenate([np.empty((0, 6)), *(_filled(number, track) for number, track in enumerate(kept, 1))])
+
+
+def _tracker(name: str, rate: float, threshold: float) -> Any:
+    shared: dict[str, Any] = {"frame_rate": rate, "minimum_consecutive_frames": 2}
+    if name == "sort":
+        return trackers.SORTTracker(track_activation_threshold=threshold, **shared)
+    if name == "ocsort":
+        return trackers.OCSORTTracker(high_conf_det_threshold=threshold, **shared)
+    return trackers.ByteTrackTracker(track_activation_threshold=threshold, high_conf_det_threshold=threshold, **shared)
+
+
+def _beginning(box: Table, spare: Sequence[tuple[int, Table]]) -> list[list[float]]:
+    """An online tracker names a track only once it is sure of it. Offline, the first sightings can be given back."""
+    rows: list[list[float]] = []
+    for frame, boxes in reversed(spare):
+        overlaps = trackers.IoU().compute(box[None], boxes)[0]
+        if overlaps.max(initial=0) < 0.3:
+            break
+        box = boxes[overlaps.argmax()]
+        rows.insert(0, [frame, *box])
+    return rows
+
+
+def _filled(track_id: int, rows: Table) -> Table:
+    frames = np.arange(rows[0, 0], rows[-1, 0] + 1)
+    left, top, right, bottom = (np.interp(frames, rows[:, 0], column) for column in rows[:, 1:].T)
+    return np.column_stack([np.full(len(frames), track_id), frames, left, top, right - left, bottom - top]).round(2)

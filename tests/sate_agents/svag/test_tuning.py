@@ -1,0 +1,54 @@
+import json
+
+from scripted_clip import SIZE, Saying, TrueJudge, play
+
+from sate_agents import load_config
+from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_gym.runs.run import Run
+
+
+def judging(model, clip, **settings):
+    return TrackPolicy(model, load_config(tracks=clip.parent / "tracks", **settings))
+
+
+def strict(metrics):
+    return metrics["strict"]["overall"]["m-HIoU"]
+
+
+def test_a_sweep_gives_what_new_runs_would_with_no_calls(clip, tmp_path, cli):
+    def run(name, model, threshold):
+        return play(judging(model, clip, referring_threshold=threshold), clip, tmp_path / name, num_frames=8)[0]
+
+    strictest = run("run", model := TrueJudge(clip, SIZE), 0.95)
+    code, output, _ = cli("tune", tmp_path / "run", "--threshold", "0.1,0.5,0.95", "--json", "--out", tmp_path / "best")
+    report = json.loads(output)
+    assert (code, model.calls, report["best"]["referring_threshold"]) == (0, 6, 0.5)
+    fresh = {0.1: run("low", model, 0.1), 0.5: run("middle", model, 0.5), 0.95: strictest}
+    for row in report["sweep"]:
+        assert row["strict"]["overall"] == fresh[row["referring_threshold"]]["strict"]["overall"]
+        assert row["official"]["overall"] == fresh[row["referring_threshold"]]["overall"]
+    written = json.loads((tmp_path / "best" / "metrics.json").read_text())
+    assert (strict(written), written["usage"]) == (strict(fresh[0.5]), strictest["usage"])
+    assert Run(tmp_path / "best").manifest.policy_settings["referring_threshold"] == 0.5
+    assert "--set referring_threshold=0.3 --set temporal_nms=0.5" in cli("tune", tmp_path / "run")[1]
+
+
+def test_tuned_settings_apply_to_a_run_without_ground_truth(clip, tmp_path, cli):
+    content = json.loads(clip.read_text())
+    for query in content["datasets"][0]["queries"]:
+        del query["tracks"]
+    (tmp_path / "queries.json").write_text(json.dumps(content))
+    policy = judging(Saying('{"score": 0.4}'), clip)
+    play(policy, tmp_path / "queries.json", tmp_path / "run", videos=clip.parent, num_frames=2)
+    tune = ("tune", tmp_path / "run", "--videos", clip.parent)
+    assert "has no ground truth" in cli(*tune)[2]
+    assert cli(*tune, "--threshold", "0.3", "--nms", "0.7", "--out", tmp_path / "low")[0] == 0
+    assert "2 of them with boxes" in cli("submit", tmp_path / "low", "--out", tmp_path / "low.zip")[1]
+    assert "is not the data" in cli(*tune, "--data", clip)[2]
+    assert (
+        "lacks the candidate tracks"
+        in cli(
+            *tune, "--threshold", "0", "--nms", "1", "--out", tmp_path / "none", "--track-cache", tmp_path / "empty"
+        )[2]
+    )
+    assert "numbers from 0 to 1" in cli(*tune, "--threshold", "30")[2]
