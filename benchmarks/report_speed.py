@@ -23,7 +23,7 @@ from playwright.sync_api import sync_playwright
 from sate_agents import ChatModel, evaluate
 from sate_gym.core.images import fit, load_rgb
 from sate_gym.runs.report import write_report
-from sate_gym.sate.opening import open_source
+from sate_gym.sate.data.sources import open_source
 from sate_gym.sate.records import TASKS
 
 EPISODES, SCENES, VIEWS, DISTINCT = 2525, 316, 1907, 12

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from sate_agents import evaluate
 from sate_gym.runs.run import Run
-from sate_gym.sate.benchmark import finished_episodes
+from sate_gym.sate.results.benchmark import finished_episodes
 from sate_gym.worlds.source import scene_of
 from train_grpo import load_recipe, train
 from train_grpo.settings import TINY

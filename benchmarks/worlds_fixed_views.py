@@ -13,7 +13,7 @@ import numpy as np
 
 from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import fewest_steps, suffices
-from sate_gym.sate.envs import MAX_TURNS
+from sate_gym.sate.env import MAX_TURNS
 from sate_gym.worlds.levels import LEVELS
 from sate_gym.worlds.source import open_generated
 

@@ -33,7 +33,7 @@ def explore(results: Results, as_json: AsJson = False) -> None:
     from sate_gym.runs.figures import figure, span, with_unit
     from sate_gym.runs.leaderboard.scoreboard import named_paths
     from sate_gym.runs.run import Run
-    from sate_gym.sate.exploration import BY_STEPS_NOTE, EXPLORATION_FIGURES, exploration
+    from sate_gym.sate.results.benchmark import BY_STEPS_NOTE, EXPLORATION_FIGURES, exploration
 
     found = []
     for name, path in named_paths(results):

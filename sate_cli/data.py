@@ -77,7 +77,7 @@ def egoexo(
     from rich.console import Console
     from rich.progress import track
 
-    from sate_gym.sate.data import egoexo as frames_of
+    from sate_gym.sate.data import download as frames_of
 
     listed = [frame for manifest in manifests for frame in frames_of.read_manifest(manifest, data)]
     by_video = defaultdict(list)

@@ -242,6 +242,6 @@ def merge(
 ) -> None:
     """Join several people's runs into one human baseline."""
     from sate_gym.runs.results import print_results
-    from sate_gym.sate.human_runs import merge_players
+    from sate_gym.sate.results.human_runs import merge_players
 
     print_results(merge_players(runs, out))

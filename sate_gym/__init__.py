@@ -14,15 +14,15 @@ from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, Settin
 from sate_gym.core.lazy_names import lazy_names
 from sate_gym.core.sources import register_data_scheme
 from sate_gym.runs.registration import register_benchmark
-from sate_gym.sate.actions import Action
+from sate_gym.sate.records import Action
 
 if TYPE_CHECKING:
     from sate_gym.core.sources import DataSummary
     from sate_gym.runs.benchmark import Benchmark
     from sate_gym.runs.run import Run
+    from sate_gym.sate.data.sources import QuestionList, QuestionSource
     from sate_gym.sate.records import Evidence, Question
-    from sate_gym.sate.rescoring import score
-    from sate_gym.sate.source import QuestionList, QuestionSource
+    from sate_gym.sate.results.predictions import score
 else:
     __getattr__ = lazy_names(
         __name__,

@@ -8,8 +8,8 @@ from sate_gym.runs.registration import register_benchmark
 
 def register() -> None:
     for env_id, env, benchmark in (
-        ("SATE-Active-v0", "sate_gym.sate.envs:ActiveEnv", "sate_gym.sate.benchmark:SateBenchmark"),
-        ("SATE-Passive-v0", "sate_gym.sate.envs:PassiveEnv", "sate_gym.sate.benchmark:SateBenchmark"),
+        ("SATE-Active-v0", "sate_gym.sate.env:ActiveEnv", "sate_gym.sate.results.benchmark:SateBenchmark"),
+        ("SATE-Passive-v0", "sate_gym.sate.env:PassiveEnv", "sate_gym.sate.results.benchmark:SateBenchmark"),
         ("SVAG-Grounding-v0", "sate_gym.svag.env:GroundingEnv", "sate_gym.svag.benchmark:SvagBenchmark"),
     ):
         gymnasium.register(env_id, env)

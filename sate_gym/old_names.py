@@ -23,12 +23,12 @@ MOVED = {
     "sate_gym.runs.bundle.redaction": "sate_gym.runs.redaction",
     "sate_gym.runs.bundle.replay": "sate_gym.sate.bundle.replay",
     "sate_gym.runs.bundle.verifying": "sate_gym.sate.bundle.verifying",
-    "sate_gym.runs.predictions": "sate_gym.sate.predictions",
-    "sate_gym.runs.sate": "sate_gym.sate.benchmark",
+    "sate_gym.runs.predictions": "sate_gym.sate.results.predictions",
+    "sate_gym.runs.sate": "sate_gym.sate.results.benchmark",
     "sate_gym.runs.scoring": "sate_gym.sate.rescoring",
     "sate_gym.runs.svag": "sate_gym.svag.benchmark",
     "sate_gym.runs.svag_merge": "sate_gym.svag.merging",
-    "sate_gym.sate.reader": "sate_gym.sate.question_files",
+    "sate_gym.sate.reader": "sate_gym.sate.data.question_files",
     "sate_gym.svag.scoring": "sate_gym.svag.scoring",
 }
 

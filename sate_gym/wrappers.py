@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from sate_gym.core import arguments
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.spaces import UnicodeText, image_space
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.envs import Observation, SateEnv
+from sate_gym.sate.env import Observation, SateEnv
+from sate_gym.sate.records import OPTION_LETTERS, Action
 from sate_gym.sate.replies import Rule, read_reply
 
 __all__ = ["NumericObservations", "TextActions", "ViewHistory"]

@@ -19,7 +19,7 @@ import typer
 from sate_agents.policy import Episode, Policy
 from sate_gym.core.errors import SateGymError, plain_errors
 from sate_gym.core.setting_files import parse_assignments
-from sate_gym.sate.actions import ACTION_LETTERS, Action
+from sate_gym.sate.records import ACTION_LETTERS, Action
 from train_grpo.config import Recipe, load_recipe
 from train_grpo.data import open_data
 from train_grpo.folder import Folder

@@ -26,10 +26,9 @@ from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
 from sate_gym.runs.resuming import OtherRunError
 from sate_gym.runs.run import Run
-from sate_gym.sate.actions import Action, view_after
-from sate_gym.sate.benchmark import SateBenchmark, finished_episodes
-from sate_gym.sate.envs import as_action
-from sate_gym.sate.records import Question
+from sate_gym.sate.env import as_action
+from sate_gym.sate.records import Action, Question, view_after
+from sate_gym.sate.results.benchmark import SateBenchmark, finished_episodes
 from train_grpo.config import Recipe
 from train_grpo.data import Data, Episodes
 from train_grpo.folder import Folder

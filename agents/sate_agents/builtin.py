@@ -7,7 +7,7 @@ import sate_agents.settings
 import sate_agents.svag.settings
 from sate_agents.config import Config
 from sate_agents.players import register_players
-from sate_gym.sate.settings import SateSettings
+from sate_gym.sate.env import SateSettings
 from sate_gym.svag.env import SvagSettings
 
 

@@ -5,7 +5,7 @@ Tables and figures need the `analysis` extra.
 
 from sate_gym.analysis.episodes import Difference, Tables, differing_episodes, load_tables
 from sate_gym.analysis.figures import plot_setting, plot_steps, plot_training
-from sate_gym.sate.exploration import exploration
+from sate_gym.sate.results.benchmark import exploration
 
 __all__ = [
     "Difference",

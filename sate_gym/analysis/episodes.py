@@ -10,8 +10,8 @@ from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.results import flattened, setting_cell
 from sate_gym.runs.run import Run
 from sate_gym.runs.stored import FORMAT_KEYS
-from sate_gym.sate.exploration import walks
 from sate_gym.sate.records import ENV_IDS
+from sate_gym.sate.results.benchmark import ring_paths
 
 Results = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Record = dict[str, Any]
@@ -75,7 +75,7 @@ def _figures(run: Run) -> Iterator[Record]:
 
 
 def _episodes(run: Run) -> Iterator[Record]:
-    explored = dict(walks(run)) if run.manifest.env == ENV_IDS["active"] else {}
+    explored = dict(ring_paths(run)) if run.manifest.env == ENV_IDS["active"] else {}
     for episode in run.episodes():
         row = {"index": episode.index, "reward": episode.reward, "steps": len(episode.turns)}
         row |= {} if episode.shaped_reward is None else {"shaped_reward": episode.shaped_reward}

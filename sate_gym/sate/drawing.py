@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sate_gym.core.images import Pixels, fit, font
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.records import Question
+from sate_gym.sate.records import OPTION_LETTERS, Action, Question
 
 WIDTH, PICTURE_HEIGHT, HEIGHT = 960, 540, 768
 _MARGIN, _MAP_SIDE = 20, 188

@@ -1,12 +1,20 @@
-"""The immutable records that SATE data is read into."""
+"""SATE's actions, and the immutable records that its data is read into."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from typing import Literal
 
 import msgspec
 
 Setting = Literal["active", "passive"]
 ENV_IDS: dict[Setting, str] = {"active": "SATE-Active-v0", "passive": "SATE-Passive-v0"}
+OPTION_LETTERS = "ABCDE"
+ACTION_LETTERS = "XY" + OPTION_LETTERS
+MAX_VIEWS = 64
+SPLITS = ("train", "val", "test")
+GENERATED_FORMAT = 1
+"""Of the `generated` field, which marks a record that was exported from generated scenes."""
 
 TASKS = (
     "Human Counting",
@@ -22,6 +30,50 @@ TASKS = (
 )
 EXPLORE_OPTION = "Move and explore more views."
 """The option by which a single-view training row offers to move."""
+ABSTENTION = "What is asked about is not there, or the views do not show enough to tell."
+"""The wording of the abstention in questions that sate-gym writes about real scenes."""
+
+_ABSTAINS = re.compile(
+    r"\b(?:(?:cannot|can ?not|can['’]t|unable to|impossible to|not possible to) (?:be )?"
+    r"(?:told|tell|determined?|answer(?:ed)?|say|known?)"
+    r"|(?:not|n['’]t) (?:show |give |have )?enough (?:information|evidence|to (?:tell|answer))"
+    r"|insufficient (?:information|evidence|to answer)|none of the views)\b",
+    re.IGNORECASE,
+)
+
+
+class Action(IntEnum):
+    """What a SATE environment takes: a move round the ring, one of the options A to E, or giving up.
+
+    >>> Action.from_letter("X").name, Action.B.letter
+    ('LEFT', 'B')
+    """
+
+    LEFT = 0
+    """Clockwise seen from above: from view k to view k + 1. Its letter is X."""
+    RIGHT = 1
+    """From view k to view k − 1. Its letter is Y."""
+    A = 2
+    B = 3
+    C = 4
+    D = 5
+    E = 6
+    FORFEIT = 7
+    """What an unreadable reply becomes. It ends the episode as wrong."""
+
+    @property
+    def letter(self) -> str:
+        """X, Y or A to E; empty for `FORFEIT`."""
+        return ACTION_LETTERS[self : self + 1]
+
+    @property
+    def is_move(self) -> bool:
+        return self in (Action.LEFT, Action.RIGHT)
+
+    @classmethod
+    def from_letter(cls, letter: str | None) -> "Action":
+        """The action for a capital letter. Anything else is `FORFEIT`."""
+        return next((action for action in cls if action.letter == letter), cls.FORFEIT)
 
 
 class Evidence(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,6 +134,35 @@ class TrainingRow(msgspec.Struct, frozen=True, kw_only=True):
     image_path: str
 
 
+def view_after(view: int, move: Action, num_views: int) -> int:
+    """Where a move leads. Views count from 1, and the ring wraps."""
+    return (view - 1 + (1 if move == Action.LEFT else -1)) % num_views + 1
+
+
 def in_task_order(tasks: Iterable[str]) -> list[str]:
     """The benchmark's ten in its own order, then any others."""
     return sorted(tasks, key=lambda name: (TASKS.index(name) if name in TASKS else len(TASKS), name))
+
+
+def abstention_among(options: Sequence[str]) -> str:
+    """The letter of the one option that is worded like "It cannot be determined", if there is just one."""
+    found = [letter for letter, text in zip(OPTION_LETTERS, options, strict=False) if _ABSTAINS.search(text)]
+    return found[0] if len(found) == 1 else ""
+
+
+def abstention_of(question: Question) -> str:
+    """The letter of the option that declines to answer, as declared or else by its wording. Empty if there is none."""
+    return question.evidence.abstention if question.evidence else abstention_among(question.options)
+
+
+def minimal_sets(sets: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
+    """The same evidence in one standard form: sorted, and without sets that hold another.
+
+    >>> minimal_sets([[4, 3], [2], [2, 1]])
+    ((2,), (3, 4))
+    """
+    kept: list[frozenset[int]] = []
+    for views in sorted(set(map(frozenset, sets)), key=lambda views: (len(views), sorted(views))):
+        if not any(smaller < views for smaller in kept):
+            kept.append(views)
+    return tuple(tuple(sorted(views)) for views in kept)

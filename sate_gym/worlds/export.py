@@ -16,9 +16,16 @@ from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.files import write_bytes, write_json
 from sate_gym.core.images import Size
 from sate_gym.metrics.sate import shortest_route, suffices
-from sate_gym.sate.actions import OPTION_LETTERS, Action, view_after
-from sate_gym.sate.declarations import GENERATED_FORMAT
-from sate_gym.sate.records import EXPLORE_OPTION, Evidence, Question, Setting
+from sate_gym.sate.records import (
+    EXPLORE_OPTION,
+    GENERATED_FORMAT,
+    OPTION_LETTERS,
+    Action,
+    Evidence,
+    Question,
+    Setting,
+    view_after,
+)
 from sate_gym.worlds.render import render
 from sate_gym.worlds.source import DATASET, VERSION, Spec, pose_question, scene_of
 

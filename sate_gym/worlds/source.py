@@ -18,9 +18,8 @@ from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import fingerprint
 from sate_gym.core.images import Pixels, Size
 from sate_gym.core.sources import DataSummary
-from sate_gym.sate.actions import OPTION_LETTERS
-from sate_gym.sate.records import Evidence, Question, Setting
-from sate_gym.sate.source import QuestionSource
+from sate_gym.sate.data.sources import QuestionSource
+from sate_gym.sate.records import OPTION_LETTERS, Evidence, Question, Setting
 from sate_gym.worlds.askers import ASKERS
 from sate_gym.worlds.layout import lay_out_room
 from sate_gym.worlds.levels import LEVELS, SPLITS, Level, World, census_of, keeps_census

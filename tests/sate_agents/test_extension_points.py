@@ -17,7 +17,7 @@ from sate_agents.models.registration import PROVIDERS
 from sate_gym import Action, Evidence, Question, QuestionList, Run, SateGymError, SateGymWarning
 from sate_gym.core.registry import Registry
 from sate_gym.runs.episode_set import EpisodeSet, interleaved
-from sate_gym.sate.envs import ActiveEnv
+from sate_gym.sate.env import ActiveEnv
 from sate_gym.wrappers import TextActions
 
 SMALL = {"image_size": (32, 18), "progress": False}

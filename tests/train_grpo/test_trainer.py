@@ -16,8 +16,8 @@ from train_grpo_helpers import learned, luck
 from transformers import TrainerCallback
 
 import train_grpo
+from sate_gym.sate.data.sources import QuestionList
 from sate_gym.sate.records import Question
-from sate_gym.sate.source import QuestionList
 from train_grpo import train
 from train_grpo.check import Wandering
 from train_grpo.data import open_data

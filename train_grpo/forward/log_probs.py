@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 from sate_agents.chat import Request
 from sate_agents.models.local.formatting import Formatter, Spellings
 from sate_agents.models.local.prefix_cache import PrefixCache, Unit, View
-from sate_gym.sate.actions import ACTION_LETTERS
+from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo.forward.prefix_tree import plan_rows, tree_inputs
 
 _CHUNK = 512

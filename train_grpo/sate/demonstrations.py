@@ -18,13 +18,12 @@ from sate_gym.core.images import fit, load_rgb
 from sate_gym.core.references import is_reference
 from sate_gym.core.sources import scheme_of
 from sate_gym.runs.records import Decision
-from sate_gym.sate import fields
-from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action
-from sate_gym.sate.envs import IMAGE_SIZE, MAX_TURNS
-from sate_gym.sate.fields import Fields
-from sate_gym.sate.locating import locate
-from sate_gym.sate.pictures import PictureFolder, relative_path
-from sate_gym.sate.records import ENV_IDS, Evidence, Question
+from sate_gym.sate.data import fields
+from sate_gym.sate.data.fields import Fields, relative_path
+from sate_gym.sate.data.pictures import PictureFolder
+from sate_gym.sate.data.question_files import locate
+from sate_gym.sate.env import IMAGE_SIZE, MAX_TURNS
+from sate_gym.sate.records import ACTION_LETTERS, ENV_IDS, OPTION_LETTERS, Action, Evidence, Question
 from sate_gym.worlds.export import DEMONSTRATION_FORMAT
 from train_grpo.config import Recipe
 from train_grpo.data import Episodes, check_splits

@@ -24,11 +24,9 @@ from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.envs import IMAGE_SIZE
-from sate_gym.sate.locating import find_files
-from sate_gym.sate.question_files import DataFile, read_training_rows
-from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, TrainingRow
+from sate_gym.sate.data.question_files import DataFile, find_files, read_training_rows
+from sate_gym.sate.env import IMAGE_SIZE
+from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
 from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options
 from train_grpo.sampling.playing import Game

@@ -21,8 +21,7 @@ from sate_agents.rollout import Rollout
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
-from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action
-from sate_gym.sate.records import Question
+from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS, Action, Question
 from train_grpo.config import Recipe
 from train_grpo.data import Episodes, TrainingSet
 from train_grpo.forward.log_probs import Scorer

@@ -11,7 +11,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from sate_agents.models.local.formatting import Formatter
-from sate_gym.sate.actions import ACTION_LETTERS
+from sate_gym.sate.records import ACTION_LETTERS
 
 SIDE, PATCH, WIDTH = 32, 8, 64
 _MOMENTUM = 0.9

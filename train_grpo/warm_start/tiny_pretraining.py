@@ -21,9 +21,8 @@ from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Size
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
-from sate_gym.sate.actions import ACTION_LETTERS, OPTION_LETTERS, Action, view_after
-from sate_gym.sate.envs import IMAGE_SIZE, MAX_TURNS
-from sate_gym.sate.records import Question
+from sate_gym.sate.env import IMAGE_SIZE, MAX_TURNS
+from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS, Action, Question, view_after
 from sate_gym.worlds.search import Bays
 from sate_gym.worlds.source import GeneratedSource, scene_of
 from train_grpo import models

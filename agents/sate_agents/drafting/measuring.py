@@ -13,9 +13,7 @@ from sate_agents.policy import Episode, EpisodeFailure
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_gym.core.images import Pixels
 from sate_gym.metrics.sate import suffices
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.declarations import ABSTENTION, abstention_among, minimal_sets
-from sate_gym.sate.records import Question
+from sate_gym.sate.records import ABSTENTION, OPTION_LETTERS, Action, Question, abstention_of, minimal_sets
 
 Views = tuple[int, ...]
 
@@ -48,7 +46,7 @@ class Measurer:
     def measure(self, question: Question, views: Sequence[Pixels]) -> Measured:
         """`question.shown_views` stays the first view if it hides the answer."""
         ring = tuple(range(1, len(views) + 1))
-        if question.answer == _abstention(question):
+        if question.answer == abstention_of(question):
             return Measured(fault="its answer is the abstention, which no view can show")
         if self._answered(question, views, [ring], blind=True):
             return Measured(fault="it can be answered blind")
@@ -84,17 +82,12 @@ class Measurer:
         """Those of the sets with which the model is right in every order of the options."""
         for turn in range(self._repeats):
             options, answer = _offered(question, turn, blind)
-            mask = [False, False, *map(bool, options), False]
+            asked = {"question": question.text, "options": options}
+            index, mask = zlib.crc32(ascii((question.text, turn)).encode()), [False, False, *map(bool, options), False]
             episodes = [
                 Episode(
-                    [
-                        {
-                            "images": tuple(views[view - 1] for view in shown),
-                            "question": question.text,
-                            "options": options,
-                        }
-                    ],
-                    [{"index": zlib.crc32(ascii((question.text, turn)).encode()), "action_mask": mask}],
+                    [{"images": tuple(views[view - 1] for view in shown), **asked}],
+                    [{"index": index, "action_mask": mask}],
                     max_turns=1,
                     seed=self._seed,
                 )
@@ -110,10 +103,6 @@ class Measurer:
         return sets
 
 
-def _abstention(question: Question) -> str:
-    return question.evidence.abstention if question.evidence else abstention_among(question.options)
-
-
 def _offered(question: Question, turn: int, blind: bool) -> tuple[tuple[str, ...], str]:
     """The factual options moved on by `turn` places, and the right letter.
 
@@ -121,7 +110,7 @@ def _offered(question: Question, turn: int, blind: bool) -> tuple[tuple[str, ...
     two options: a mere leaning to "No" would then throw out every question with that answer.
     """
     lettered = {letter: text for letter, text in zip(OPTION_LETTERS, question.options, strict=False) if text}
-    abstention = lettered.pop(_abstention(question), ABSTENTION)
+    abstention = lettered.pop(abstention_of(question), ABSTENTION)
     order = list(lettered)[turn % len(lettered) :] + list(lettered)[: turn % len(lettered)]
     options = [lettered[letter] for letter in order] + [abstention] * (not blind or len(order) <= 2)
     return (*options, "", "", "", "")[: len(OPTION_LETTERS)], OPTION_LETTERS[order.index(question.answer)]

@@ -1,7 +1,8 @@
-"""`sate-gym data draft` as one Python call."""
+"""`sate-gym data draft` as one Python call: for each ring write questions, and for each question measure evidence."""
 
 import os
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -11,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config, Configs
-from sate_agents.drafting.drafter import Drafter
-from sate_agents.drafting.inputs import Subject, find_subjects
-from sate_agents.drafting.journal import Journal, Stopped
-from sate_agents.drafting.measuring import Measurer
+from sate_agents.drafting.measuring import Measured, Measurer
+from sate_agents.drafting.reply_log import ReplyLog, Stopped
+from sate_agents.drafting.subjects import Subject, find_subjects
 from sate_agents.drafting.writing import Writer
 from sate_agents.loop import OUTAGE_LIMIT
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
@@ -27,13 +28,14 @@ from sate_agents.settings import Concurrency, Spending
 from sate_agents.specs import build, config_for, factory_settings, spec_of, warn_of_unused
 from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
-from sate_gym.core.files import locked
+from sate_gym.core.files import locked, replacing
+from sate_gym.core.images import Pixels, Size
 from sate_gym.runs.records import Usage
 from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, write_drafts
-from sate_gym.sate.declarations import SPLITS
-from sate_gym.sate.envs import IMAGE_SIZE
-from sate_gym.sate.opening import Data, task_names
-from sate_gym.sate.records import TASKS
+from sate_gym.sate.data.output_folder import link
+from sate_gym.sate.data.sources import Data, FileSource, QuestionSource, task_names
+from sate_gym.sate.env import IMAGE_SIZE
+from sate_gym.sate.records import OPTION_LETTERS, SPLITS, TASKS, Question, abstention_of
 
 _FIRST_NEW_INDEX = 1_000_000
 """Of new questions, where there are others: far enough past them that adding some renumbers nothing."""
@@ -129,18 +131,18 @@ def draft_questions(
     folder = draft_folder(Path(out).expanduser())
     folder.check_free()
 
-    journal = Journal(_chat_model(model, whole), spending)
-    if spending.budget is not None and journal.batched:
+    replies = ReplyLog(_chat_model(model, whole), spending)
+    if spending.budget is not None and replies.batched:
         raise SettingError("A budget applies to hosted models, and this one runs in batches here. Leave it out.")
-    concurrency = whole.group(Concurrency).concurrency or journal.concurrency
-    journal.concurrency, threads = concurrency, 1 if journal.batched else concurrency
-    writer = Writer(journal, whole, None if template is None else Path(template).expanduser())
+    concurrency = whole.group(Concurrency).concurrency or replies.concurrency
+    replies.concurrency, threads = concurrency, 1 if replies.batched else concurrency
+    writer = Writer(replies, whole, None if template is None else Path(template).expanduser())
     existing = [subject.question.index for subject in subjects if not subject.blank]
-    drafter = Drafter(
+    drafter = _Drafter(
         source=source,
         size=size,
         writer=writer,
-        measurer=Measurer(journal, whole, repeats, every_set, seed),
+        measurer=Measurer(replies, whole, repeats, every_set, seed),
         tasks=tasks or TASKS,
         per_ring=per_ring,
         first_index=(max(existing) // _FIRST_NEW_INDEX + 1) * _FIRST_NEW_INDEX if existing else 0,
@@ -152,23 +154,23 @@ def draft_questions(
     warn_of_unused(whole, f"drafting with {name}")
     identity = {**drafter.measurer.settings, **factory_settings(whole), "model": name, "image_size": size, "seed": seed}
     summary = {"settings": msgspec.json.decode(msgspec.json.encode(identity)), "data": source.summary.name}
-    with locked(folder.path / ".lock", busy=f"{folder.path}: another process is drafting here."), closing(journal):
+    with locked(folder.path / ".lock", busy=f"{folder.path}: another process is drafting here."), closing(replies):
         _check_resumable(folder.path, folder.summary().get("settings"), summary["settings"])
         if folder.summary().get("reviewed"):
             message = f"{folder.path}: its question files are written afresh, so run `sate-gym data review` again."
             warnings.warn(message, SateGymWarning, stacklevel=2)
         folder.write({}, summary, replace=False)
-        journal.open(folder.path / REPLIES)
+        replies.open(folder.path / REPLIES)
         done: dict[int, list[Draft]] = {}
-        stopped = _work(drafter, subjects, journal, threads, done, progress)
+        stopped = _work(drafter, subjects, replies, threads, done, progress)
         drafts = [draft for place in sorted(done) for draft in done[place]]
         write_drafts(folder, drafts, summary)
     _warn_of_unusable_replies(drafter.measurer.statuses, folder.path)
     dropped = Counter(draft.dropped for draft in drafts)
-    cost = spending.prices.cost(journal.usage) if spending.prices else None
+    cost = spending.prices.cost(replies.usage) if spending.prices else None
     remaining = len(subjects) - len(done)
     return DraftResult(
-        folder.path, dropped.pop("", 0), dict(dropped.most_common()), remaining, stopped, journal.usage, cost
+        folder.path, dropped.pop("", 0), dict(dropped.most_common()), remaining, stopped, replies.usage, cost
     )
 
 
@@ -193,10 +195,87 @@ def _check_resumable(folder: Path, before: dict[str, Any] | None, now: dict[str,
             )
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Drafter:
+    """Writes and measures. New questions are numbered from `first_index`, by their ring's place among the subjects."""
+
+    source: QuestionSource
+    size: Size
+    writer: Writer
+    measurer: Measurer
+    tasks: Sequence[str]
+    per_ring: int
+    first_index: int
+    split: str | None
+    seed: int
+    model_name: str
+    out: Path
+
+    def draft(self, place: int, subject: Subject) -> list[Draft]:
+        ring = subject.question
+        views = [self.source.load_view(ring, view, self.size) for view in range(1, ring.num_views + 1)]
+        paths = [self._put(subject, view, pixels) for view, pixels in enumerate(views, 1)]
+        if not subject.blank:
+            earlier = f"{subject.carried['labelled']}; " if "labelled" in subject.carried else ""
+            labelled = f"{earlier}evidence and first view model-labelled by {self.model_name}"
+            return [_draft(ring, self.measurer.measure(ring, views), paths, subject.carried | {"labelled": labelled})]
+        carried = subject.carried | {"labelled": f"model-labelled by {self.model_name}"}
+        carried |= {"split": self.split} if self.split else {}
+        drafts, asked = [], list[str]()
+        luck = zlib.crc32(ascii((self.seed, ring.dataset, ring.scene)).encode()) >> 2
+        for number in range(self.per_ring):
+            task = self.tasks[(luck + number) % len(self.tasks)]
+            written = self.writer.write(views, task, asked, luck + number)
+            asked += [written.text] * bool(written.options and written.text not in asked)
+            question = msgspec.structs.replace(
+                ring,
+                index=self.first_index + place * self.per_ring + number,
+                task=task,
+                text=written.text,
+                options=written.options,
+                answer=written.answer,
+                shown_views=(),
+                evidence=None,
+            )
+            measured = Measured(fault=written.fault) if written.fault else self.measurer.measure(question, views)
+            drafts.append(_draft(question, measured, paths, carried))
+        return drafts
+
+    def _put(self, subject: Subject, view: int, pixels: Pixels) -> str:
+        """Link to a view's file, or save it if it has none. Returns its path in the output."""
+        original = self.source.picture_path(subject.question, view) if isinstance(self.source, FileSource) else None
+        path = f"{subject.folder}/view_{view}{original.suffix.lower() if original else '.png'}"
+        if original is not None:
+            link(self.out / path, original)
+        elif not (self.out / path).exists():
+            with replacing(self.out / path) as scratch:
+                Image.fromarray(pixels).save(scratch, "PNG", compress_level=3)
+        return path
+
+
+def _draft(question: Question, measured: Measured, paths: list[str], carried: dict[str, Any]) -> Draft:
+    abstention = abstention_of(question)
+    record = {
+        "index": question.index,
+        "dataset": question.dataset or None,
+        "scene": question.scene or None,
+        "question_name": question.task,
+        "question": question.text,
+        "options": {letter: text for letter, text in zip(OPTION_LETTERS, question.options, strict=False) if text},
+        "answer": question.answer,
+        **({"abstention": abstention} if abstention else {}),
+        "num_views": question.num_views,
+        "image_paths": paths,
+        "active_init_view": measured.first_view,
+        "evidence": [list(views) for views in measured.sufficient],
+    }
+    return Draft(record | carried, measured.fault)
+
+
 def _work(
-    drafter: Drafter,
+    drafter: _Drafter,
     subjects: Sequence[Subject],
-    journal: Journal,
+    replies: ReplyLog,
     threads: int,
     done: dict[int, list[Draft]],
     progress: bool,
@@ -206,12 +285,12 @@ def _work(
     outages: list[int] = []
 
     def one(place: int) -> None:
-        journal.budget.begin_episode(journal.stop)
+        replies.budget.begin_episode(replies.stop)
         cost = None
         try:
-            journal.take_cost()
+            replies.take_cost()
             done[place] = drafter.draft(place, subjects[place])
-            cost = journal.take_cost()
+            cost = replies.take_cost()
             outages.clear()
         except Stopped:
             pass  # others may be complete on disk, and are still gone through
@@ -219,9 +298,9 @@ def _work(
             failures.append(failure)
             outages.extend([place] * isinstance(failure, ServiceUnavailable))
             if len(outages) >= OUTAGE_LIMIT:
-                journal.stop.set()
+                replies.stop.set()
         finally:
-            journal.budget.end_episode(cost)
+            replies.budget.end_episode(cost)
 
     pool = ThreadPoolExecutor(threads)
     try:
@@ -229,11 +308,11 @@ def _work(
         for future in track(futures, "Drafting", len(subjects), console=Console(stderr=True), disable=not progress):
             future.result()
     finally:
-        journal.stop.set()
+        replies.stop.set()
         pool.shutdown(cancel_futures=True)
     if len(done) == len(subjects):
         return None
-    return "the budget is used up; raise --budget to go on" if journal.out_of_money else f"of a failure: {failures[0]}"
+    return "the budget is used up; raise --budget to go on" if replies.out_of_money else f"of a failure: {failures[0]}"
 
 
 def _warn_of_unusable_replies(statuses: Counter[str], folder: Path) -> None:

@@ -13,10 +13,8 @@ from sate_agents.models.sampling import Sampled
 from sate_agents.template import IMAGES, Template
 from sate_gym.core.images import Pixels
 from sate_gym.core.reasoning import without_reasoning
-from sate_gym.sate.actions import OPTION_LETTERS
-from sate_gym.sate.data.picture_bound import pointer_in
-from sate_gym.sate.declarations import ABSTENTION, abstention_among
-from sate_gym.sate.records import TASKS
+from sate_gym.sate.data.view_dependence import pointer_in
+from sate_gym.sate.records import ABSTENTION, OPTION_LETTERS, TASKS, abstention_among
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_LINE = 1000
@@ -61,7 +59,7 @@ class Writer:
 
     def __init__(self, model: ChatModel, config: Config, template: Path | None = None) -> None:
         self._sampled = Sampled(model, config)
-        self._template = Template(template or TEMPLATES / "writing.jinja", TEMPLATES, "See docs/own-cameras.md.")
+        self._template = Template(template or TEMPLATES / "writing.jinja", TEMPLATES, "See docs/data.md.")
         self._template.user_message(_variables(TASKS[0], 2, ()), ())  # a faulty template should cost nothing
 
     def write(self, views: Sequence[Pixels], task: str, earlier: Sequence[str], seed: int) -> Written:

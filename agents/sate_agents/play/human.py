@@ -11,7 +11,7 @@ from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.sate.prompts import Prompt, choices_of
 from sate_gym.core.images import Pixels
 from sate_gym.runs.records import Decision
-from sate_gym.sate.actions import Action
+from sate_gym.sate.records import Action
 
 _PATIENCE = 20.0
 """How many seconds a request waits for the next turn, before the page is told to ask again."""

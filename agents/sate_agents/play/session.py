@@ -18,9 +18,9 @@ from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.report.page import render_page
-from sate_gym.sate.human_runs import POLICY
 from sate_gym.sate.records import ENV_IDS
-from sate_gym.sate.report import headline
+from sate_gym.sate.results.human_runs import POLICY
+from sate_gym.sate.results.report import headline
 
 _HERE = Path(__file__).parent
 _FAREWELL_SECONDS = 3.0

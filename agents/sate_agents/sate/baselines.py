@@ -8,8 +8,7 @@ from sate_agents.policy import Episode, Policy
 from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import shortest_route, suffices
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.records import Evidence, Question
+from sate_gym.sate.records import OPTION_LETTERS, Action, Evidence, Question
 
 
 class RandomPolicy(Policy):

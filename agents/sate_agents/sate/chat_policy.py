@@ -14,7 +14,7 @@ from sate_agents.settings import Blindness, Rules
 from sate_gym.core.errors import SettingError
 from sate_gym.core.reasoning import reasoning_in
 from sate_gym.runs.records import Decision, Usage
-from sate_gym.sate.actions import Action
+from sate_gym.sate.records import Action
 from sate_gym.sate.replies import read_reply
 
 LAST_TURN_RETRIES = 3

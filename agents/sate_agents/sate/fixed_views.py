@@ -11,8 +11,8 @@ from sate_agents.sate.prompts import USUAL_MAX_TURNS, is_active
 from sate_agents.sate.settings import Viewing
 from sate_gym.core.errors import SettingError
 from sate_gym.runs.records import Decision, Usage
-from sate_gym.sate.actions import Action
-from sate_gym.sate.envs import as_action
+from sate_gym.sate.env import as_action
+from sate_gym.sate.records import Action
 
 
 class FixedViews(Policy):

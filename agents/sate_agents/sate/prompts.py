@@ -12,7 +12,7 @@ from sate_agents.policy import Episode
 from sate_agents.template import IMAGES, Template
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
 from sate_gym.runs.records import RULES_VERSION, Decision
-from sate_gym.sate.actions import OPTION_LETTERS, Action
+from sate_gym.sate.records import OPTION_LETTERS, Action
 
 TEMPLATES = Path(__file__).with_name("templates")
 STYLES = ("letter", "think")

@@ -21,9 +21,9 @@ from sate_gym.runs.redaction import shareable
 from sate_gym.runs.results import write_run
 from sate_gym.runs.run import EPISODES, METRICS, Run
 from sate_gym.runs.stored import BUNDLE_FORMAT, MANIFEST, read_manifest
-from sate_gym.sate import benchmark as sate
 from sate_gym.sate.bundle.replay import replay_faults
-from sate_gym.sate.predictions import PREDICTIONS
+from sate_gym.sate.results import benchmark as sate
+from sate_gym.sate.results.benchmark import PREDICTIONS
 
 CONTENTS = "bundle.json"
 FILES = (MANIFEST, EPISODES, METRICS, PREDICTIONS)

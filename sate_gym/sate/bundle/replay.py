@@ -12,11 +12,9 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord, Manifest
 from sate_gym.runs.run import Run
 from sate_gym.runs.stored import read_by_earlier_rule
-from sate_gym.sate import benchmark as sate
-from sate_gym.sate.actions import OPTION_LETTERS, Action
-from sate_gym.sate.declarations import MAX_VIEWS
-from sate_gym.sate.records import ENV_IDS, Evidence, Question, Setting
+from sate_gym.sate.records import ENV_IDS, MAX_VIEWS, OPTION_LETTERS, Action, Evidence, Question, Setting
 from sate_gym.sate.replies import read_reply
+from sate_gym.sate.results import benchmark as sate
 
 
 def logged_question(index: int, facts: sate.LoggedQuestion, setting: Setting) -> Question:

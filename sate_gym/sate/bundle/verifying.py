@@ -28,11 +28,11 @@ from sate_gym.runs.stored import (
     has_earlier_intervals,
     read_by_earlier_rule,
 )
-from sate_gym.sate import benchmark as sate
 from sate_gym.sate.bundle import archive
 from sate_gym.sate.bundle.replay import replay_faults
-from sate_gym.sate.predictions import PREDICTIONS
 from sate_gym.sate.records import ENV_IDS
+from sate_gym.sate.results import benchmark as sate
+from sate_gym.sate.results.benchmark import PREDICTIONS
 
 Location = str | os.PathLike[str]
 

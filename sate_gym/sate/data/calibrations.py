@@ -1,21 +1,25 @@
-"""Read where a rig's cameras stand, from a calibration or from a plain list of positions."""
+"""Read where a rig's cameras stand, from a calibration tool's file or from a plain list of positions.
 
-import csv
-import io
+All tools but nerfstudio follow OpenCV: `x_camera = R x_world + t`, with x to the right, y down and z forward. The
+camera then stands at `-Rᵀt`.
+"""
+
 import re
-from collections.abc import Iterable, Iterator
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 from sate_gym.core.errors import DataError, quoted
 from sate_gym.core.files import read_json, read_text
-from sate_gym.sate.data import calibration_formats as formats
-from sate_gym.sate.data.calibration_formats import Cameras, Pose
-from sate_gym.sate.pictures import PictureFolder
+from sate_gym.core.tables import read_table
+from sate_gym.sate.data.pictures import PictureFolder
 
 MAX_POSITIONS_BYTES = 4 * 2**20
 MAX_JSON_BYTES = 32 * 2**20
@@ -23,6 +27,7 @@ MAX_MODEL_BYTES = 256 * 2**20
 """For COLMAP's `images.txt`, which also lists every keypoint."""
 MAX_POSES = 20_000
 
+MAX_TOML_NESTING = 32
 _HELP = (
     "Give a Qualisys .qca.txt, an Anipose or Pose2Sim .toml, EasyMocap's extri.yml, CMU Panoptic's calibration .json, "
     "nerfstudio's transforms.json or COLMAP's images.txt; or a JSON object of name: [x, y, z], or a CSV with the "
@@ -34,6 +39,22 @@ _BESIDE = {"cameras.txt": "images.txt", "points3d.txt": "images.txt", "intri.yml
 _COLMAP_POSE = re.compile(r"^[ \t]*\d+(?:[ \t]+[-+.\deE]+){8}[ \t]+\S", re.MULTILINE)
 _TOML = re.compile(r"^[ \t]*(?:rotation|translation|matrix)[ \t]*=", re.MULTILINE | re.IGNORECASE)
 _OPENCV_YAML = re.compile(r"""^(?:%YAML|["']?T_[^\n:]{1,200}:)""", re.MULTILINE)
+_OPENCV_KEY = re.compile(r"""^["']?([^\s#%:"'-][^\n:"']{0,200})["']?:""", re.MULTILINE)
+
+Vector = NDArray[np.float64]
+
+
+class Pose(NamedTuple):
+    """Where a camera stands and, if the file says, how it is turned. All are in the room's coordinates."""
+
+    position: Vector
+    top: Vector | None = None
+    """The direction that is up in its pictures."""
+    forward: Vector | None = None
+
+
+Cameras = Iterator[tuple[Any, Callable[[], Pose]]]
+"""What each format's reader yields: a camera's name, and a function that makes its pose or raises `ValueError`."""
 
 
 def find_calibrations(folder: Path) -> list[Path]:
@@ -63,7 +84,7 @@ def read_poses(path: Path) -> dict[str, Pose]:
                 problems.append(f"camera {quoted(name)}: {error}")
     except DataError:
         raise
-    except (ValueError, csv.Error, ElementTree.ParseError, RecursionError) as error:
+    except (ValueError, ElementTree.ParseError, RecursionError) as error:
         raise DataError(
             f"{path}: cannot be read as a calibration ({error}). Correct it, or export it again."
         ) from error
@@ -88,32 +109,128 @@ def _the_file(path: Path) -> Path:
     return path.parent / beside if beside else path
 
 
+# The formats.
+
+
 def _cameras(path: Path) -> Cameras:
     text = read_text(path, MAX_MODEL_BYTES).replace("\r\n", "\n").replace("\r", "\n").strip()
     start = text[:65536]
     if _TOML.search(start):
-        return formats.from_toml(_small(text))
-    if text.startswith(("{", "[")):
+        reader = _from_toml
+    elif text.startswith(("{", "[")):
         return _from_json(read_json(path, MAX_JSON_BYTES))
-    if text.startswith("<"):
-        return _positions(_from_qualisys(_small(text)))
-    if _OPENCV_YAML.search(start):
-        return formats.from_opencv_yaml(_small(text))
-    if _COLMAP_POSE.search(start):
-        return formats.from_colmap(text)
-    return _positions(_from_csv(_small(text)))
-
-
-def _small(text: str) -> str:
+    elif text.startswith("<"):
+        reader = _from_qualisys
+    elif _OPENCV_YAML.search(start):
+        reader = _from_opencv_yaml
+    elif _COLMAP_POSE.search(start):
+        return _from_colmap(text)
+    else:
+        reader = None
     if len(text) > MAX_POSITIONS_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_POSITIONS_BYTES // 2**20} MiB")
-    return text
+    return reader(text) if reader else _from_csv(path)
 
 
-def _positions(rows: Iterable[tuple[Any, Any]]) -> Cameras:
-    return ((name, partial(_position, values)) for name, values in rows)
+def _from_toml(text: str) -> Cameras:
+    """Anipose and Pose2Sim: a table for each camera, with `name`, a Rodrigues `rotation` and `translation`."""
+    if any(line.partition("=")[0].count(".") > MAX_TOML_NESTING for line in text.splitlines() if _names_key(line)):
+        raise ValueError(f"its keys are nested more than {MAX_TOML_NESTING} deep")  # tomllib's time is quadratic
+    tables = _lowered(tomllib.loads(text))
+    for key, table in (_lowered(tables["cameras"]) if isinstance(tables.get("cameras"), dict) else tables).items():
+        if (camera := _lowered(table)).keys() & {"rotation", "translation", "matrix"}:
+            yield camera.get("name", key), partial(_opencv_pose, camera.get("rotation"), camera.get("translation"))
 
 
+def _names_key(line: str) -> bool:
+    return "=" in line or (line.lstrip().startswith("[") and "," not in line)
+
+
+def _from_opencv_yaml(text: str) -> Cameras:
+    """EasyMocap's `extri.yml`: `R_NAME` (Rodrigues) or `Rot_NAME`, and `T_NAME`. OpenCV's YAML is not valid YAML."""
+    _, *parts = _OPENCV_KEY.split(text)
+    blocks: dict[str, str] = {}
+    for key, block in zip(parts[::2], parts[1::2], strict=True):
+        if blocks.setdefault(key.strip(), block).split() != block.split():
+            raise ValueError(f"{quoted(key)} is given twice")
+
+    def data(key: str) -> list[str] | None:
+        _, bracket, rest = blocks.get(key, "").partition("[")
+        return rest.partition("]")[0].replace(",", " ").split() if bracket and "]" in rest else None
+
+    for name in dict.fromkeys(key.partition("_")[2] for key in blocks if key.startswith(("R_", "Rot_", "T_"))):
+        yield name, partial(_opencv_pose, data(f"R_{name}") or data(f"Rot_{name}"), data(f"T_{name}"))
+
+
+def _from_colmap(text: str) -> Cameras:
+    """COLMAP's `images.txt`: `ID QW QX QY QZ TX TY TZ CAMERA NAME`, each followed by a line of points."""
+    points_are_due = False
+    for number, line in enumerate(text.splitlines(), 1):
+        words = line.split(None, 9)
+        if line.lstrip().startswith("#") or not words:
+            continue
+        # Lines of points may be empty, or have been deleted. They hold only numbers, and in threes.
+        if points_are_due and _are_points(line):
+            points_are_due = False
+        elif len(words) < 10:
+            raise ValueError(f"line {number} should be IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
+        else:
+            points_are_due = True
+            yield words[9].strip(), partial(_colmap_pose, words[1:5], words[5:8])
+
+
+def _are_points(line: str) -> bool:
+    return not line.strip("0123456789.+-eE \t") and len(line.split()) % 3 == 0
+
+
+def _from_qualisys(text: str) -> Cameras:
+    """Qualisys's `.qca.txt`: XML with a `transform` for each `camera`."""
+    if "<!DOCTYPE" in text:
+        raise ValueError("it declares XML entities, which a calibration has no use for")
+    for camera in ElementTree.fromstring(text).iter("camera"):
+        if (transform := camera.find("transform")) is not None:
+            yield camera.get("serial"), partial(_position, [transform.get(axis) for axis in "xyz"])
+
+
+def _from_json(content: Any) -> Cameras:
+    """nerfstudio's `frames`, CMU Panoptic's `cameras` with `R` and `t`, or positions in a list or by name."""
+    parts = _lowered(content)
+    listed = parts["cameras"] if isinstance(parts.get("cameras"), list) else content
+    if _lists_objects(parts.get("frames"), "transform_matrix"):
+        for number, frame in enumerate(map(_lowered, parts["frames"]), 1):
+            yield frame.get("file_path", number), partial(_opengl_pose, frame.get("transform_matrix"))
+    elif _lists_objects(listed, "r"):
+        for number, camera in enumerate(map(_lowered, listed), 1):
+            yield camera.get("name", number), partial(_opencv_pose, camera.get("r"), camera.get("t"))
+    else:
+        for name, value in listed.items() if isinstance(listed, dict) else enumerate(listed, 1):
+            if isinstance(value, dict):
+                camera = _lowered(value)
+                place = camera.get("position") or [camera.get(axis) for axis in "xyz"]
+                yield camera.get("name", name), partial(_position, place)
+            else:
+                yield name, partial(_position, value if isinstance(value, list) else [value])
+
+
+def _lists_objects(value: Any, key: str) -> bool:
+    return isinstance(value, list) and any(key in _lowered(item) for item in value)
+
+
+def _lowered(value: Any) -> Mapping[str, Any]:
+    return {key.strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
+
+
+def _from_csv(path: Path) -> Cameras:
+    """The rows below a header that has x, y and z. The name is in the first other column."""
+    header, rows = read_table(path, ("x", "y", "z"), lambda cell: cell.strip().lower(), _HELP)
+    others = [name for name in ("name", "camera", *header) if name in header and name not in ("", "x", "y", "z")]
+    for _, row in rows if others else ():
+        named = dict(zip(header, row, strict=False))
+        fits = not any(cell.strip() for cell in row[len(header) :])
+        yield named.get(others[0]), partial(_position, [named.get(axis) for axis in "xyz"] if fits else row)
+
+
+# From a format's numbers to a pose.
 def _position(values: Any) -> Pose:
     try:
         x, y, z = map(_number, values)
@@ -132,49 +249,39 @@ def _number(value: Any) -> float:
     return float(text.replace(",", "."))
 
 
-def _from_qualisys(text: str) -> Iterator[tuple[Any, Any]]:
-    if "<!DOCTYPE" in text:
-        raise ValueError("it declares XML entities, which a calibration has no use for")
-    for camera in ElementTree.fromstring(text).iter("camera"):
-        if (transform := camera.find("transform")) is not None:
-            yield camera.get("serial"), [transform.get(axis) for axis in "xyz"]
+def _opencv_pose(rotation: Any, translation: Any) -> Pose:
+    numbers = _numbers(rotation, "rotation", 3, 9)
+    matrix = Rotation.from_rotvec(numbers).as_matrix() if numbers.size == 3 else _proper(numbers.reshape(3, 3))
+    return Pose(-matrix.T @ _numbers(translation, "translation", 3), -matrix[1], matrix[2])
 
 
-def _from_json(content: Any) -> Cameras:
-    lists = (
-        {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {"cameras": content}
-    )
-    if _lists_objects(lists.get("frames"), "transform_matrix"):
-        return formats.from_nerfstudio(lists["frames"])
-    if _lists_objects(lists.get("cameras"), "r"):
-        return formats.from_panoptic(lists["cameras"])
-    return _positions(_json_positions(lists["cameras"] if isinstance(lists.get("cameras"), list) else content))
+def _colmap_pose(quaternion: list[str], translation: list[str]) -> Pose:
+    numbers = _numbers(quaternion, "quaternion", 4)
+    if not 0.9 < np.linalg.norm(numbers) < 1.1:
+        raise ValueError(f"its quaternion must have length 1, unlike {quoted(quaternion)}")
+    return _opencv_pose(Rotation.from_quat(np.roll(numbers, -1)).as_matrix(), translation)  # SciPy has w last
 
 
-def _lists_objects(value: Any, key: str) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and key in map(str.lower, item) for item in value)
+def _opengl_pose(transform: Any) -> Pose:
+    """The columns are the camera's right, up and back, and then its position."""
+    matrix = _numbers(transform, "transform_matrix", 12, 16).reshape(-1, 4)
+    if matrix[3:, :3].any():
+        raise ValueError("its transform_matrix must have the position in its last column, not its last row")
+    axes = _proper(matrix[:3, :3] / np.linalg.norm(matrix[:3, :3], axis=0).clip(1e-12))
+    return Pose(matrix[:3, 3], axes[:, 1], -axes[:, 2])
 
 
-def _json_positions(content: Any) -> Iterator[tuple[Any, Any]]:
-    for name, value in content.items() if isinstance(content, dict) else enumerate(content, 1):
-        if isinstance(value, dict):
-            named = {key.lower(): item for key, item in value.items()}
-            yield named.get("name", name), named.get("position") or [named.get(axis) for axis in "xyz"]
-        else:
-            yield name, value if isinstance(value, list) else [value]
+def _numbers(value: Any, name: str, *counts: int) -> Vector:
+    try:
+        numbers = np.array(value, dtype=np.float64).ravel()
+    except (TypeError, ValueError, OverflowError):
+        numbers = np.empty(0)
+    if numbers.size not in counts or not (np.abs(numbers) < 1e15).all():
+        raise ValueError(f"its {name} must be {' or '.join(map(str, counts))} numbers, not {quoted(value)}")
+    return numbers
 
 
-def _from_csv(text: str) -> Iterator[tuple[Any, Any]]:
-    """The rows below a header that has x, y and z. The name is in the first other column."""
-    for separator in ",;\t":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        for cells in rows:
-            header = [cell.strip().lower() for cell in cells]
-            spare = set(header) - {"", "x", "y", "z"}
-            others = [name for name in ("name", "camera", *header) if name in spare]
-            if others and {"x", "y", "z"} <= set(header):
-                for row in rows:
-                    if any(cell.strip() for cell in row):
-                        named = dict(zip(header, row, strict=False))
-                        fits = not any(cell.strip() for cell in row[len(header) :])
-                        yield named.get(others[0]), [named.get(axis) for axis in "xyz"] if fits else row
+def _proper(matrix: Vector) -> Vector:
+    if not np.allclose(matrix @ matrix.T, np.eye(3), atol=0.05) or np.linalg.det(matrix) < 0:
+        raise ValueError("its matrix is no rotation, or is mirrored")
+    return matrix

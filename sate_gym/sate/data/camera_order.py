@@ -4,15 +4,12 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
-from sate_gym.sate.data.calibration_formats import Pose, Vector
-from sate_gym.sate.data.calibrations import read_poses
-
-Position = tuple[float, float, float]
+from sate_gym.sate.data.calibrations import Pose, Vector
 
 _UPRIGHT = 0.45
 """How well the tops of the pictures must agree, as the length of their mean, to show which way is up."""
@@ -20,18 +17,11 @@ _TILT = math.sin(math.radians(5))
 _WORDS = re.compile(r"[0-9]+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9a-zA-Z]+")
 
 
-def read_positions(path: Path) -> dict[str, Position]:
-    """Each camera's position in the room, by name."""
-    return {name: tuple(pose.position.tolist()) for name, pose in read_poses(path).items()}
-
-
-def clockwise(positions: Mapping[str, Position], up: str = "z") -> list[str]:
-    """The cameras clockwise seen from above, starting with the first given. Coordinates must be right-handed."""
-    return clockwise_poses({name: Pose(np.array(position, float)) for name, position in positions.items()}, up)
-
-
 def clockwise_poses(poses: Mapping[str, Pose], up: str | None = None) -> list[str]:
-    """The same for poses. Without `up`, it is worked out from how the cameras are turned, or else taken to be z."""
+    """The cameras clockwise seen from above, starting with the first given. Coordinates must be right-handed.
+
+    Without `up`, it is worked out from how the cameras are turned, or else taken to be z.
+    """
     names, points = list(poses), np.array([pose.position for pose in poses.values()])
     points -= points.mean(axis=0)
     turned = up is None and all(pose.top is not None for pose in poses.values())
@@ -45,41 +35,6 @@ def clockwise_poses(poses: Mapping[str, Pose], up: str | None = None) -> list[st
     east = np.cross(np.eye(3)[np.abs(vertical).argmin()], vertical)
     angles = np.arctan2(points @ np.cross(vertical, east), points @ east)
     return [names[number] for number in np.argsort((angles[0] - angles) % math.tau, kind="stable")]
-
-
-def match_names(recordings: Sequence[str], poses: Mapping[str, Pose]) -> dict[str, list[str]]:
-    """For each recording, the names under which a calibration lists its camera: several if it lists each picture.
-
-    Tools decorate names, so `00_03` is `hd_00_03`, and `images/cam1/0001.jpg` is `cam1`. The strictest rule wins that
-    finds every recording and confuses none. If there is no such rule, only equal names are matched.
-    """
-    paths = {name: PurePosixPath(name.replace("\\", "/")) for name in poses}
-    words = {name: _words(path.stem if path.suffix[1:].isalpha() else path.name) for name, path in paths.items()}
-    equal = {name: (path.name.casefold(), path.stem.casefold()) for name, path in paths.items()}
-    folders = {name: path.parent.name.casefold() for name, path in paths.items()}
-    own = {recording: _words(recording) for recording in recordings}
-    rules: list[Callable[[str, str], bool]] = [
-        lambda recording, name: recording.casefold() in equal[name],
-        lambda recording, name: recording.casefold() == folders[name],
-        lambda recording, name: own[recording] == words[name],
-        lambda recording, name: own[recording].endswith(words[name]),
-        lambda recording, name: own[recording] in words[name] or words[name] in own[recording],
-    ]
-    spread = float(np.ptp([pose.position for pose in poses.values()], axis=0).max())
-    for rule in rules:
-        found = {recording: [name for name in poses if rule(recording, name)] for recording in recordings}
-        listed = [name for names in found.values() for name in names]
-        if all(found.values()) and len(set(listed)) == len(listed):
-            moved = (np.ptp([poses[name].position for name in names], axis=0).max() for names in found.values())
-            if max(moved) <= 0.05 * spread:
-                return found
-    exact = {recording: [name for name in poses if rules[0](recording, name)] for recording in recordings}
-    return {recording: names for recording, names in exact.items() if len(names) == 1}
-
-
-def _words(name: str) -> str:
-    """`Cam_01` and `cam1` are both ` cam 1 `."""
-    return f" {' '.join(word.lstrip('0').casefold() or '0' for word in _WORDS.findall(name)) or name} "
 
 
 def _axis(up: str) -> Vector:
@@ -121,3 +76,38 @@ def _vertical(points: Vector, poses: Sequence[Pose]) -> Vector:
 
 def _warn(doubt: str) -> None:
     warnings.warn(f"{doubt} If that is wrong, give --up or --order.", SateGymWarning, stacklevel=4)
+
+
+def match_names(recordings: Sequence[str], poses: Mapping[str, Pose]) -> dict[str, list[str]]:
+    """For each recording, the names under which a calibration lists its camera: several if it lists each picture.
+
+    Tools decorate names, so `00_03` is `hd_00_03`, and `images/cam1/0001.jpg` is `cam1`. The strictest rule wins that
+    finds every recording and confuses none. If there is no such rule, only equal names are matched.
+    """
+    paths = {name: PurePosixPath(name.replace("\\", "/")) for name in poses}
+    words = {name: _words(path.stem if path.suffix[1:].isalpha() else path.name) for name, path in paths.items()}
+    equal = {name: (path.name.casefold(), path.stem.casefold()) for name, path in paths.items()}
+    folders = {name: path.parent.name.casefold() for name, path in paths.items()}
+    own = {recording: _words(recording) for recording in recordings}
+    rules: list[Callable[[str, str], bool]] = [
+        lambda recording, name: recording.casefold() in equal[name],
+        lambda recording, name: recording.casefold() == folders[name],
+        lambda recording, name: own[recording] == words[name],
+        lambda recording, name: own[recording].endswith(words[name]),
+        lambda recording, name: own[recording] in words[name] or words[name] in own[recording],
+    ]
+    spread = float(np.ptp([pose.position for pose in poses.values()], axis=0).max())
+    for rule in rules:
+        found = {recording: [name for name in poses if rule(recording, name)] for recording in recordings}
+        listed = [name for names in found.values() for name in names]
+        if all(found.values()) and len(set(listed)) == len(listed):
+            moved = (np.ptp([poses[name].position for name in names], axis=0).max() for names in found.values())
+            if max(moved) <= 0.05 * spread:
+                return found
+    exact = {recording: [name for name in poses if rules[0](recording, name)] for recording in recordings}
+    return {recording: names for recording, names in exact.items() if len(names) == 1}
+
+
+def _words(name: str) -> str:
+    """`Cam_01` and `cam1` are both ` cam 1 `."""
+    return f" {' '.join(word.lstrip('0').casefold() or '0' for word in _WORDS.findall(name)) or name} "

@@ -10,12 +10,11 @@ import msgspec
 
 from sate_gym.core.errors import DataError, SateGymWarning, quoted
 from sate_gym.core.files import read_json
-from sate_gym.sate import fields
-from sate_gym.sate.actions import OPTION_LETTERS
-from sate_gym.sate.data.owned_folders import OwnedFolder, json_bytes
-from sate_gym.sate.data.sheets import read_sheet, sheet_bytes
-from sate_gym.sate.declarations import abstention_among, minimal_sets
-from sate_gym.sate.fields import Fields
+from sate_gym.core.tables import csv_text
+from sate_gym.sate.data import fields
+from sate_gym.sate.data.fields import Fields, read_sheet
+from sate_gym.sate.data.output_folder import OutputFolder, json_bytes
+from sate_gym.sate.records import OPTION_LETTERS, abstention_among, minimal_sets
 
 DRAFTS, SHEET, REPLIES = "drafts.json", "review.csv", "replies.jsonl"
 _QUESTION_FILES = ("spatial_active.json", "spatial_passive.json")
@@ -38,15 +37,15 @@ class Review(NamedTuple):
     dropped: int
 
 
-def draft_folder(path: Path) -> OwnedFolder:
-    return OwnedFolder(path, "sate-gym data draft", (DRAFTS, SHEET, *_QUESTION_FILES))
+def draft_folder(path: Path) -> OutputFolder:
+    return OutputFolder(path, "sate-gym data draft", (DRAFTS, SHEET, *_QUESTION_FILES))
 
 
-def write_drafts(folder: OwnedFolder, drafts: Sequence[Draft], summary: Mapping[str, Any]) -> None:
+def write_drafts(folder: OutputFolder, drafts: Sequence[Draft], summary: Mapping[str, Any]) -> None:
     """Write all the drafts and their sheet, and the question files of those that were not dropped."""
     folder.check_free()
     header = ("index", *_EDITABLE, "dropped_because", "scene", "pictures", "labelled")
-    contents = {DRAFTS: json_bytes(drafts), SHEET: sheet_bytes(header, map(_row, drafts))}
+    contents = {DRAFTS: json_bytes(drafts), SHEET: csv_text([header, *map(_row, drafts)]).encode("utf-8-sig")}
     folder.write(contents | _question_files([draft.record for draft in drafts if not draft.dropped]), summary)
 
 
@@ -63,8 +62,8 @@ def read_review(folder: Path, sheet: Path | None = None) -> Review:
     Raises:
         DataError: If any kept row does not hold together. All such rows are listed, and nothing is written.
     """
-    owned, sheet = draft_folder(folder), sheet or folder / SHEET
-    if not (summary := owned.summary()):
+    output, sheet = draft_folder(folder), sheet or folder / SHEET
+    if not (summary := output.summary()):
         raise DataError(f"{folder}: holds no drafts. Give the --out of `sate-gym data draft`.")
     try:
         drafts = {draft.record["index"]: draft for draft in msgspec.convert(read_json(folder / DRAFTS), list[Draft])}
@@ -72,7 +71,8 @@ def read_review(folder: Path, sheet: Path | None = None) -> Review:
         raise DataError(f"{folder / DRAFTS}: is damaged. Delete it, and run `sate-gym data draft` again.") from error
     kept: dict[int, dict[str, Any]] = {}
     problems, listed = [], set()
-    for line, row in read_sheet(sheet, ("index", *_EDITABLE)):
+    _, rows = read_sheet(sheet, ("index", *_EDITABLE), "Save the sheet as CSV.")
+    for line, row in rows:
         index = row.read("index", fields.whole)
         if index is not None and (index not in drafts or index in listed):
             row.faults.append(f"`index` {index} is no draft's, or is listed twice; restore it")
@@ -90,9 +90,9 @@ def read_review(folder: Path, sheet: Path | None = None) -> Review:
             SateGymWarning,
             stacklevel=2,
         )
-    owned.check_free(_QUESTION_FILES)
+    output.check_free(_QUESTION_FILES)
     records = [kept[index] | {"review": "edited" if index in edited else "kept"} for index in drafts if index in kept]
-    owned.write(_question_files(records), summary | {"reviewed": True}, replace=False)
+    output.write(_question_files(records), summary | {"reviewed": True}, replace=False)
     return Review(len(kept), len(edited), len(drafts) - len(kept))
 
 
@@ -126,10 +126,8 @@ def _row(draft: Draft) -> list[Any]:
 
 
 def _reviewed(record: Mapping[str, Any], row: Fields) -> dict[str, Any]:
-    def view(value: str) -> int:
-        if not 1 <= (number := fields.whole(value)) <= record["num_views"]:
-            raise ValueError(f"has view {number}, but views count from 1 to {record['num_views']}")
-        return number
+    """A draft's record with the row's edits."""
+    view = fields.view_among(record["num_views"])
 
     def evidence(cell: str) -> list[list[int]]:
         if re.search(r"\d\s*[,;]\s*\d", cell):

@@ -1,31 +1,38 @@
-"""Turn SATE-Bench's single-view training rows into whole Active episodes, split by sequence."""
+"""Turn SATE-Bench's single-view training rows into whole Active episodes, split by sequence.
+
+A frame is named `<sequence>_view<camera>_<instant>.jpg`, whether it lies in `explore/` or in `answer/`. That puts it
+back into the ring that it was taken from.
+"""
 
 import hashlib
 import math
 import os
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
-from sate_gym.sate.actions import OPTION_LETTERS
-from sate_gym.sate.data.owned_folders import OwnedFolder, json_bytes, link
-from sate_gym.sate.data.picture_bound import pointer_in
-from sate_gym.sate.data.sheets import sheet_bytes
-from sate_gym.sate.data.training_rings import Scene, find_rings, place_of
-from sate_gym.sate.declarations import ABSTENTION, MAX_VIEWS
-from sate_gym.sate.locating import training_files
-from sate_gym.sate.question_files import DataFile, FramesWithheld, read_training_rows
-from sate_gym.sate.records import EXPLORE_OPTION, TrainingRow
+from sate_gym.core.images import load_rgb, open_image
+from sate_gym.core.tables import csv_text
+from sate_gym.sate.data.output_folder import OutputFolder, json_bytes, link
+from sate_gym.sate.data.pictures import PictureFolder, black_among
+from sate_gym.sate.data.question_files import DataFile, FramesWithheld, read_training_rows, training_files
+from sate_gym.sate.data.view_dependence import pointer_in
+from sate_gym.sate.records import ABSTENTION, EXPLORE_OPTION, MAX_VIEWS, OPTION_LETTERS, TrainingRow
 
 AT_ONCE, VAL_SHARE = 0.25, 0.1
 MISSING_FRAMES = "its Ego-Exo4D frame is missing"
 LEFT_OUT = "left_out.csv"
 _QUESTIONS = {split: f"{split}/spatial_active.json" for split in ("train", "val")}
+_NAME = re.compile(r"(.+)_view_?([0-9]{1,9})_([0-9]{1,18})\.(?:jpe?g|png|webp|bmp|tiff?)", re.IGNORECASE)
+_FOLDERS = ("answer", "explore")
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,15 @@ class EpisodeCounts:
     left_out: Mapping[str, int]
 
 
+class Scene(NamedTuple):
+    """One instant of one recording."""
+
+    folder: str
+    """The dataset's folder of pictures."""
+    sequence: str
+    instant: int
+
+
 class _Usable(NamedTuple):
     file: str
     row: TrainingRow
@@ -55,8 +71,10 @@ class _Usable(NamedTuple):
 
 
 class _LeftOut(NamedTuple):
+    """A row of `left_out.csv`."""
+
     file: str
-    row: int
+    index: int  # type: ignore[assignment]
     reason: str
     words: str
     question: str
@@ -93,7 +111,7 @@ def build_episodes(
         if not 0 <= share <= 1:
             raise SettingError(f"{name} must be a share from 0 to 1, such as 0.25, not {share}.")
     seed = arguments.whole_number("seed", seed, 0, 2**63 - 1)
-    folder = OwnedFolder(Path(out).expanduser(), "sate-gym data episodes", (*_QUESTIONS.values(), LEFT_OUT))
+    folder = OutputFolder(Path(out).expanduser(), "sate-gym data episodes", (*_QUESTIONS.values(), LEFT_OUT))
     folder.check_free()
     files, withheld = _read_rows(data)
     rings = find_rings(files[0].folder, (row.image_path for file in files for row in file.records)) if files else {}
@@ -121,7 +139,7 @@ def build_episodes(
     )
     summary = {"at_once": at_once, "val_share": val_share, "seed": seed, **vars(counts)}
     folder.write({}, summary, replace=False)
-    contents = {LEFT_OUT: sheet_bytes(("file", "index", "reason", "words", "question"), left_out)}
+    contents = {LEFT_OUT: csv_text([_LeftOut._fields, *left_out]).encode("utf-8-sig")}
     for split, part in parts.items():
         episodes = list(_episodes(part, rings, split, at_once, seed))
         _link_frames(
@@ -130,15 +148,6 @@ def build_episodes(
         contents |= {_QUESTIONS[split]: json_bytes([record for record, _ in episodes])} if episodes else {}
     folder.write(contents, summary)
     return counts
-
-
-def _link_frames(folder: Path, frames: Mapping[str, Path]) -> None:
-    """Link the frames, in place of an earlier call's. Its questions go first, as a ring may have gained a view."""
-    (folder / "spatial_active.json").unlink(missing_ok=True)
-    for stale in [path for path in (folder / "images").rglob("view_*") if path.is_symlink()]:
-        stale.unlink()
-    for name, frame in frames.items():
-        link(folder / name, frame)
 
 
 def _read_rows(data: str | os.PathLike[str]) -> tuple[list[DataFile[TrainingRow]], int]:
@@ -153,6 +162,55 @@ def _read_rows(data: str | os.PathLike[str]) -> tuple[list[DataFile[TrainingRow]
     if any(file.summary.generated for file in files):
         raise DataError(f"{data}: holds generated rows. Train on whole generated episodes with generated:LEVEL/train.")
     return files, withheld
+
+
+def place_of(path: str) -> tuple[Scene, int] | None:
+    """The scene and the camera that a frame's path names.
+
+    >>> place_of("images/Gym/explore/class_2_view7_4.jpg")
+    (Scene(folder='images/Gym', sequence='class_2', instant=4), 7)
+    """
+    folder, name = posixpath.split(path)
+    if posixpath.basename(folder).lower() in _FOLDERS:
+        folder = posixpath.dirname(folder)
+    found = _NAME.fullmatch(name)
+    if found is None or not found[1].strip(". "):
+        return None
+    return Scene(folder, found[1], int(found[3])), int(found[2])
+
+
+def find_rings(root: Path, named: Iterable[str]) -> dict[Scene, dict[int, str]]:
+    """The frames of every scene that `named` has one of, by camera. Frames that lie beside them count, named or not."""
+    named = sorted(set(named))
+    scenes = {place[0] for path in named if (place := place_of(path))}
+    beside = [
+        path.relative_to(root).as_posix()
+        for top in sorted({root / scene.folder for scene in scenes})
+        for folder in (top, *sorted(entry for entry in top.glob("*") if entry.name.lower() in _FOLDERS))
+        for path in sorted(folder.glob("[!.]*"))
+    ]
+    rings: dict[Scene, dict[int, str]] = defaultdict(dict)
+    for path in (*named, *beside):
+        if (place := place_of(path)) and place[0] in scenes:
+            rings[place[0]].setdefault(place[1], path)
+    pictures = PictureFolder(root)
+    if faults := [fault for ring in rings.values() for path in ring.values() if (fault := pictures.check(path).fault)]:
+        raise DataError(f"{root}: holds damaged frames. Fetch them again, or delete them to go on without.", faults)
+    return {scene: _without_black_frames(root, dict(sorted(ring.items()))) for scene, ring in rings.items()}
+
+
+def _without_black_frames(root: Path, ring: dict[int, str]) -> dict[int, str]:
+    """Some recordings have a camera that gave only black. What its rows call true is true of no other view."""
+    black = black_among({camera: _brightest(root / path) for camera, path in ring.items()})
+    return {camera: path for camera, path in ring.items() if camera not in black}
+
+
+def _brightest(path: Path) -> int:
+    with open_image(path) as image:
+        image.draft("RGB", (64, 36))
+        if image.mode == "RGB":
+            return int(np.asarray(image).max())
+    return int(np.asarray(load_rgb(path)).max())
 
 
 def _sift(
@@ -259,3 +317,12 @@ def _answers(row: TrainingRow) -> dict[str, Any]:
     if not exploring:
         return {"options": options, "answer": row.answer}
     return {"options": options | {exploring: ABSTENTION}, "answer": row.answer, "abstention": exploring}
+
+
+def _link_frames(folder: Path, frames: Mapping[str, Path]) -> None:
+    """Link the frames, in place of an earlier call's. Its questions go first, as a ring may have gained a view."""
+    (folder / "spatial_active.json").unlink(missing_ok=True)
+    for stale in [path for path in (folder / "images").rglob("view_*") if path.is_symlink()]:
+        stale.unlink()
+    for name, frame in frames.items():
+        link(folder / name, frame)

@@ -14,7 +14,7 @@ from sate_agents.sate.baselines import RandomPolicy
 from sate_gym import Action, DataError, SateGymError
 from sate_gym.runs import log
 from sate_gym.runs.run import Run
-from sate_gym.sate.rescoring import score
+from sate_gym.sate.results.predictions import score
 
 
 class Counting(RandomPolicy):

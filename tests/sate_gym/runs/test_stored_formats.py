@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sate_gym.sate.bundle import verify_bundle
-from sate_gym.sate.rescoring import score
+from sate_gym.sate.results.predictions import score
 
 STORED = Path(__file__).parents[2] / "stored"
 

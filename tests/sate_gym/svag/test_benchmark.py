@@ -11,7 +11,7 @@ from sate_agents.policy import EpisodeFailure
 from sate_cli.results import submit
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.records import Decision
-from sate_gym.sate.rescoring import score
+from sate_gym.sate.results.predictions import score
 from sate_gym.svag import answer, look, read_submission, score_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::sate_gym.core.errors.SateGymWarning")

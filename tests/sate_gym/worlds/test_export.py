@@ -8,7 +8,7 @@ from PIL import Image
 from sate_cli.data import generate
 from sate_gym.core.errors import SateGymError
 from sate_gym.metrics.sate import fewest_steps, suffices
-from sate_gym.sate.question_files import read_questions, read_training_rows
+from sate_gym.sate.data.question_files import read_questions, read_training_rows
 from sate_gym.sate.records import EXPLORE_OPTION
 from sate_gym.worlds import export
 from sate_gym.worlds.source import open_generated

@@ -9,7 +9,7 @@ import pytest
 from sate_cli.data import generate
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.metrics.sate import suffices
-from sate_gym.sate.question_files import read_questions
+from sate_gym.sate.data.question_files import read_questions
 from sate_gym.worlds import Draft, Sight, describe, identified, open_generated, register_question_type, source
 from sate_gym.worlds.question_types import QUESTION_TYPES
 

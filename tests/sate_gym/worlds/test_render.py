@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sate_gym.core.images import fitted_box
-from sate_gym.sate.actions import Action, view_after
+from sate_gym.sate.records import Action, view_after
 from sate_gym.worlds.clips import open_generated_clips
 from sate_gym.worlds.levels import LEVELS, World
 from sate_gym.worlds.people import still_pose

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sate_gym.core.errors import SettingError
+from sate_gym.sate.data.sources import QuestionSource
 from sate_gym.sate.records import TASKS
-from sate_gym.sate.source import QuestionSource
 from sate_gym.worlds import source as generator
 from sate_gym.worlds.render import instance_map
 from sate_gym.worlds.source import open_generated, scene_of

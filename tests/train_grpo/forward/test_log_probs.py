@@ -13,7 +13,7 @@ from sate_agents.chat import Message, Picture, Request
 from sate_agents.models.local.model import LocalModel
 from sate_agents.models.local.prefix_cache import ARCHITECTURES, View
 from sate_agents.specs import make_policy
-from sate_gym.sate.actions import ACTION_LETTERS
+from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo import models
 from train_grpo.check import Wandering
 from train_grpo.data import open_data

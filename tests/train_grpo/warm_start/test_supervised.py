@@ -4,7 +4,7 @@ import pytest
 from train_grpo_helpers import SEARCH
 
 from sate_gym.core.errors import DataError
-from sate_gym.sate.actions import ACTION_LETTERS
+from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo import models, train
 from train_grpo.forward.log_probs import Call, Scorer
 from train_grpo.sate.demonstrations import open_demonstrations

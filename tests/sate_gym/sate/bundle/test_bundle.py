@@ -14,8 +14,8 @@ from sate_gym import Action
 from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.runs.redaction import redacted
 from sate_gym.runs.run import Run
-from sate_gym.sate.benchmark import SateBenchmark
 from sate_gym.sate.bundle import archive, is_bundle, verify_bundle, write_bundle
+from sate_gym.sate.results.benchmark import SateBenchmark
 
 LOG = "1-active/episodes.jsonl"
 

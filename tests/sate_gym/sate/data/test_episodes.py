@@ -10,8 +10,7 @@ from rings import view_number
 from sate_agents import evaluate
 from sate_gym import SateGymError
 from sate_gym.sate.data.episodes import build_episodes
-from sate_gym.sate.data.picture_bound import pointer_in
-from sate_gym.sate.opening import open_source
+from sate_gym.sate.data.sources import open_source
 from sate_gym.sate.records import EXPLORE_OPTION
 
 CAMERAS = (1, 2, 4, 10)
@@ -138,26 +137,3 @@ def test_a_fresh_download_passes_the_check_and_is_decoded(cli, tmp_path):
     picture.write_bytes(picture.read_bytes()[:45] + bytes(20) + picture.read_bytes()[65:])
     status, output, _ = cli("data", "check", tmp_path)
     assert status == 1 and f"{picture.name}: cannot be decoded" in output
-
-
-@pytest.mark.parametrize(
-    ("bound", "question", "options"),
-    [
-        (True, "What is the girl on the left carrying?", ()),
-        (True, "Is there a kite in the bottom-right corner?", ()),
-        (True, "How many ducks swim in the foreground?", ()),
-        (True, "What is the cook in the middle stirring?", ()),
-        (True, "Is there a clock on the back wall?", ()),
-        (True, "How many geese are visible in the yard?", ()),
-        (True, "From the camera's viewpoint, which is nearest?", ("The pump", "The gate")),
-        (True, "What is the depth ordering of the pump and the gate?", ()),
-        (True, "Which is nearest to the farmer?", ("The pump", "The gate on the far right")),
-        (False, "What is the girl in red carrying in her left hand?", ()),
-        (False, "Which touches the ladder?", ("The painter's right boot", "Left knee", "Her middle finger")),
-        (False, "How many camera tripods stand in the hall (excluding mirror reflections)?", ()),
-        (False, "Is there a drum in the center of the room, right next to the piano?", ()),
-        (False, "From the viewpoint of the baker, what is the direction of the oven?", ("Behind, to the left",)),
-    ],
-)
-def test_questions_that_point_into_their_picture(bound, question, options):
-    assert (pointer_in(question, options) is not None) == bound

@@ -1,15 +1,12 @@
 import json
-import math
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from sate_gym import DataError, SateGymError, SateGymWarning
-from sate_gym.sate.data.camera_order import clockwise, read_positions
+from sate_gym.sate.data.calibrations import read_poses
 from sate_gym.sate.data.rig import from_rig
 
 POSITIONS = {"north": (0, 4, 2), "west": (-4, 0, 2), "east": (4.5, 0, 2.1), "south": (0, -4, 2)}
@@ -52,22 +49,6 @@ def test_the_questions_must_be_filled_in_and_then_play(rig, tmp_path):
         from_rig(rig, tmp_path / "out", order=list(POSITIONS))
 
 
-@given(st.lists(st.floats(0.5, 1), min_size=4, max_size=9), st.sampled_from(["x", "y", "z", "-y"]), st.randoms())
-def test_any_ring_is_put_in_clockwise_order(gaps, up, random):
-    angles, axis = -math.tau * np.cumsum(gaps) / sum(gaps), "xyz".index(up[-1])
-    sign = -1 if up[0] == "-" else 1
-    ring = {
-        str(n): np.roll([sign * 2, 7 + 4 * math.cos(a), sign * 4 * math.sin(a)], axis) for n, a in enumerate(angles)
-    }
-    names = ["0", *random.sample(list(ring)[1:], len(ring) - 1)]
-    assert clockwise({name: ring[name] for name in names}, up) == list(ring)
-
-
-def test_the_wrong_vertical_axis_is_noticed():
-    with pytest.raises(SateGymError, match="--up"):
-        clockwise(POSITIONS, "y")
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -79,7 +60,7 @@ def test_the_wrong_vertical_axis_is_noticed():
 )
 def test_positions_in_any_form(rig, tmp_path, text):
     (tmp_path / "positions").write_bytes(text.encode("utf-8-sig"))
-    assert read_positions(tmp_path / "positions") == POSITIONS
+    assert {name: tuple(pose.position) for name, pose in read_poses(tmp_path / "positions").items()} == POSITIONS
     assert from_rig(rig, tmp_path / "out", positions=tmp_path / "positions").order == ["east", "south", "west", "north"]
 
 

@@ -1,0 +1,134 @@
+"""A SATE run's figures, and its episodes with their paths round the ring."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PIL import ExifTags
+
+from sate_gym.core.images import Pixels, Size, fit, load_rgb, open_image
+from sate_gym.metrics.sate import Outcome
+from sate_gym.runs.episode_set import EpisodeSet
+from sate_gym.runs.records import EpisodeRecord
+from sate_gym.runs.report import Bars, Chart, Content, Ending, Measure, Report
+from sate_gym.runs.report.content import said, scaled
+from sate_gym.runs.report.default import reopen
+from sate_gym.sate.data.sources import QuestionSource
+from sate_gym.sate.records import Action, Question, in_task_order
+from sate_gym.sate.results import benchmark as sate
+from sate_gym.sate.results.benchmark import BY_STEPS_NOTE, EXPLORATION_FIGURES, SATE_FIGURES, SEARCH_FIGURES
+
+_ENDINGS = {
+    "right": Ending("Right", "good"),
+    "wrong": Ending("Wrong", "bad"),
+    "late": Ending("Out of turns", "warn", part_of="wrong"),
+    "forfeit": Ending("No readable answer", "warn", part_of="wrong"),
+}
+
+
+class SateReport(Report):
+    """The report of both SATE environments."""
+
+    script = Path(__file__).with_name("report.js")
+
+    def score(self) -> dict[str, Any]:
+        return sate.SateBenchmark.score(self.run)
+
+    def content(self) -> Content:
+        run, metrics, data = self.run, self.metrics, None
+        page = Content("Task", "scenes", _ENDINGS, one_turn=sate.setting_of(run) == "passive")
+        if not len(run):
+            return page
+        if self.album is not None:
+            data, page.remark = reopen(run, self.data, {"skip_missing": bool(run.manifest.data.skipped)}, "pictures")
+        intervals, tops = metrics["intervals"], {"avg_steps": run.manifest.env_settings["max_turns"]}
+        page.headline = headline(metrics)
+        page.further = [
+            Measure(label, metrics[key], intervals[key], spec) for label, key, spec in SEARCH_FIGURES if key in metrics
+        ]
+        for task in in_task_order(metrics["per_task"]):
+            values, spans = metrics["per_task"][task], intervals["per_task"][task]
+            bars = [
+                Measure(label, values[key], spans[key], spec, tops.get(key, 1))
+                for label, _, key, spec in SATE_FIGURES
+                if key in values
+            ]
+            page.chart.append(Bars(task, values["num_samples"], bars))
+        if not page.one_turn:
+            page.sections.append(_exploring(sate.exploration(run)))
+        scored = sate.outcomes(run)
+        for episode, facts, actions in sate.finished_episodes(run):
+            shown = _episode(episode, facts, actions, scored[episode.index], page.one_turn)
+            page.episodes.append(shown | {"pictures": data and self._pictures(data, episode.index, facts)})
+        return page
+
+    def _pictures(self, data: EpisodeSet, index: int, facts: sate.LoggedQuestion) -> list[int]:
+        """The number in the page of each view that an episode saw."""
+        assert self.album is not None
+        benchmark, own = data.locate(index)
+        source, size = benchmark.env.source, tuple(self.run.manifest.env_settings["image_size"])
+        question = source.question(own)
+        return [
+            self.album.add((id(source), source.view_key(question, view)), partial(_load, source, question, view, size))
+            for view in facts.views
+        ]
+
+
+def headline(metrics: dict[str, Any]) -> list[Measure]:
+    """The benchmark's own figures."""
+    present = (column for column in SATE_FIGURES if column.key in metrics)
+    return [Measure(label, metrics[key], metrics["intervals"][key], spec) for label, key, _, spec in present]
+
+
+def _exploring(figures: dict[str, Any]) -> Chart:
+    confident = any(row["confidence"] is not None for row in figures["by_steps"])
+    rows = []
+    for row in figures["by_steps"]:
+        bars = [
+            Measure("Accuracy", row["accuracy"], row["interval"], "%"),  # a phone shows only the first
+            Measure("Episodes", row["episodes"] / figures["episodes"], None, "%"),
+            *[Measure("Confidence", row["confidence"], None, "%")] * confident,
+        ]
+        rows.append(Bars(str(row["steps"]), row["episodes"], bars))
+    known = [column for column in EXPLORATION_FIGURES if figures[column[1]] is not None]
+    facts = [Measure(label, figures[key], None, spec) for label, key, spec in known]
+    return Chart("How it explored", "Steps", rows, facts, BY_STEPS_NOTE)
+
+
+def _episode(
+    episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: list[Action], outcome: Outcome, passive: bool
+) -> dict[str, Any]:
+    last = actions[-1]
+    unanswered = "late" if last.is_move and not passive else "forfeit"
+    return {
+        "index": str(episode.index),
+        "group": facts.task,
+        "title": facts.question,
+        "outcome": "right" if outcome.correct else "wrong" if last.letter and not last.is_move else unanswered,
+        "mark": last.letter,
+        "scene": f"{facts.dataset} {facts.scene}",
+        "options": facts.options,
+        "answer": facts.answer,
+        "reward": round(episode.reward, 3),
+        "ring": facts.num_views,
+        "views": facts.views,
+        "evidence": facts.sufficient,
+        "early": outcome.search and outcome.search.stopped_early,
+        "fewest": outcome.search and outcome.search.fewest_steps,
+        "turns": [{"action": a.letter, **said(turn)} for a, turn in zip(actions, episode.turns, strict=True)],
+    }
+
+
+def _load(source: QuestionSource, question: Question, view: int, size: Size, width: int) -> Pixels:
+    if hasattr(source, "picture_path"):
+        return _thumbnail(source.picture_path(question, view), scaled(size, width))
+    return source.load_view(question, view, scaled(size, width))
+
+
+def _thumbnail(path: Path, size: Size) -> Pixels:
+    """An ordinary JPEG can be decoded straight to a fraction of its size, several times faster."""
+    with open_image(path) as image:
+        if (image.format, image.mode, image.getexif().get(ExifTags.Base.Orientation, 1)) == ("JPEG", "RGB", 1):
+            image.draft("RGB", size)
+            return fit(image, size)
+    return fit(load_rgb(path), size)
