@@ -40,9 +40,9 @@ def play(folder: Path, episodes: int, tokens: int, url: str | None) -> None:
     if hasattr(training, "play_with"):
         from accelerate import Accelerator
 
-        from train_grpo.sampling.player import Player
+        from train_grpo.sampling.actor import Actor
 
-        player = Player(recipe, recipe.model, torch.device("cpu"), folder)
+        player = Actor(recipe, recipe.model, torch.device("cpu"), folder)
         player.join(Accelerator(cpu=True), None)
         training.play_with(player.sampler)
         sampling = player.sampling

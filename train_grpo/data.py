@@ -26,7 +26,7 @@ from sate_gym.runs.registration import BENCHMARKS, canonical_id
 from train_grpo.config import Recipe
 from train_grpo.rewards import ENVIRONMENT, UserRewards, checked_reward
 from train_grpo.rules import training_rules
-from train_grpo.sampling.playing import Game, play
+from train_grpo.sampling.scheduler import RunningEpisode, run_episodes
 
 CALLS = "calls"
 """Where in an episode's memo the sampler records its replies."""
@@ -76,7 +76,7 @@ class TrainingSet(ABC):
         self.model: ChatModel | None = None
 
     @abstractmethod
-    def start(self, index: int, seed: int) -> Game[RewardedEpisode]:
+    def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         """Begin an episode."""
 
     def play_with(self, model: ChatModel) -> None:
@@ -86,7 +86,7 @@ class TrainingSet(ABC):
     def play(self, indices: Sequence[int], seeds: Sequence[int]) -> list[RewardedEpisode]:
         """Play these questions, with up to `rollout_batch` in flight."""
         games = (self.start(index, seed) for index, seed in zip(indices, seeds, strict=True))
-        return play(games, self.recipe.rollout_batch, self.model)
+        return run_episodes(games, self.recipe.rollout_batch, self.model)
 
     def play_drawn(self, draws: Sequence[int], members: Sequence[int]) -> list[RewardedEpisode]:
         """The members of a group share a draw, and so a question, and differ in their luck."""
@@ -163,7 +163,7 @@ class Episodes(TrainingSet):
         listed = () if scheme_of(self.given) else self.indices or ()  # named data is made on demand, split by split
         return {self._rules.scene(self.benchmark, index) for index in listed} - {None}
 
-    def start(self, index: int, seed: int) -> Game[RewardedEpisode]:
+    def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         rollout = Rollout(self.episodes, index, self.policy.access, seed, threading.Event())
 
         def take(decision: Any) -> RewardedEpisode | None:
@@ -180,7 +180,7 @@ class Episodes(TrainingSet):
             earned = record.reward if record.shaped_reward is None else record.shaped_reward
             return self.rewarded(episode, {ENVIRONMENT: earned}, figures, record)
 
-        return Game(rollout.episode, self.policy, take, rollout.close)
+        return RunningEpisode(rollout.episode, self.policy, take, rollout.close)
 
 
 class Mixture(TrainingSet):
@@ -204,7 +204,7 @@ class Mixture(TrainingSet):
         for part in self.parts:
             part.play_with(model)
 
-    def start(self, index: int, seed: int) -> Game[RewardedEpisode]:
+    def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         own, number = divmod(index, len(self.parts))
         return self.parts[number].start(own, seed)
 

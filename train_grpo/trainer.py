@@ -20,6 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import TrainerCallback, TrainerState, set_seed
 from trl.trainer.grpo_trainer import GRPOTrainer
 
+from sate_agents.models.local.prefix_cache import length
 from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.core.files import replacing
 from train_grpo import logs, models
@@ -28,10 +29,9 @@ from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agre
 from train_grpo.config import Recipe
 from train_grpo.data import Data, RewardedEpisode, TrainingSet, mean_figures
 from train_grpo.folder import COMPLETE, Folder, last_checkpoint
-from train_grpo.forward.log_probs import length
 from train_grpo.logs import say
 from train_grpo.machine import check_room
-from train_grpo.sampling.player import Player
+from train_grpo.sampling.actor import Actor
 from train_grpo.sampling.vllm_client import ServerLost
 
 
@@ -85,7 +85,7 @@ class EpisodeTrainer(GRPOTrainer):
         self._gaps: list[float] = []
         args = grpo_arguments(recipe, folder.path, resuming)
         set_seed(recipe.seed)  # a new adapter's weights
-        self.player = Player(recipe, start, args.device, folder.path)
+        self.player = Actor(recipe, start, args.device, folder.path)
         self.sampler = self.player.sampler
         check_room(self.player.model, folder.path)
         for questions in data.sets:

@@ -9,16 +9,10 @@ from typing import Any
 
 import torch
 from peft.tuners import lora
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import eager_mask
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
+from sate_agents.models.local import cpu_attention
 from sate_gym.core.allocator import keep_freed_memory
-
-_ATTENTION = "sate_gym_products"
-_MOST_SCORES = 2**23
-"""Attention with more scores than this goes to PyTorch's kernel, which does not keep them all in memory."""
 
 
 def speed_up(model: Any) -> None:
@@ -31,9 +25,7 @@ def speed_up(model: Any) -> None:
             layer.__class__ = _LoraInPlace
         elif type(layer) is LlamaRMSNorm and not layer.weight.requires_grad:
             layer.__class__ = _FrozenNorm
-    AttentionInterface.register(_ATTENTION, _attention)
-    AttentionMaskInterface.register(_ATTENTION, eager_mask)
-    model.get_decoder().set_attn_implementation(_ATTENTION)
+    cpu_attention.use_if_faster(model)
 
 
 class _LoraInPlace(lora.Linear):
@@ -77,16 +69,3 @@ class _ToUnitSize(torch.autograd.Function):
         unit, scale = ctx.saved_tensors
         along = (gradient * unit).sum(-1, keepdim=True)
         return gradient.addcmul(unit, along, value=-1 / unit.shape[-1]).mul_(scale), None
-
-
-def _attention(
-    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, **options: Any
-) -> tuple[torch.Tensor, None]:
-    """As two matrix products, in which the heads that share their keys count as one."""
-    batch, heads, tokens, width = query.shape
-    if options.get("dropout") or batch * heads * tokens * key.shape[2] > _MOST_SCORES:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    scores = (query * options["scaling"]).reshape(batch, key.shape[1], -1, width) @ key.mT
-    if mask is not None:  # adding a constant changes no gradient
-        scores.detach().view(batch, heads, tokens, -1).add_(mask)
-    return (scores.softmax(-1) @ value).view(batch, heads, tokens, width).transpose(1, 2), None

@@ -1,17 +1,21 @@
 """The training pass: how likely a model finds the replies of whole episodes, given all that each reply had seen."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from sate_agents.chat import Request
+from sate_agents.chat import Message, Request
+from sate_agents.models.local import prefix_cache
+from sate_agents.models.local.decoder import logits_at
 from sate_agents.models.local.formatting import Formatter, Spellings
-from sate_agents.models.local.prefix_cache import PrefixCache, Unit, View
+from sate_agents.models.local.prefix_cache import PrefixCache, Unit, length
 from sate_gym.sate.records import ACTION_LETTERS
-from train_grpo.forward.prefix_tree import plan_rows, tree_inputs
+from train_grpo.forward.prefix_tree import longest_sequences, plan_rows, tree_inputs
 
 _CHUNK = 512
 """Positions whose softmax is held at once. With Qwen's vocabulary, each takes 0.6 MB."""
@@ -31,31 +35,45 @@ class Call:
     words: Spellings = field(default_factory=dict)
     """The tokens of those letters that were scored by their option's first word."""
 
+    @property
+    def context(self) -> tuple[Unit, ...]:
+        """All that the model had read when it wrote the last token."""
+        return (*self.prompt, *self.tokens[:-1])
+
 
 Trace = Sequence[Call]
 """An episode's replies."""
 
-Place = tuple[int, int]
-"""A row of a batch, and a position in it."""
+Layout = tuple[dict[str, Any], list[tuple[int, int]]]
+"""A model's inputs, and the row and position at which each token of each call is predicted."""
 
 
-class Scorer:
+class Scorer(ABC):
     """Turns conversations into model inputs with evaluation's own code, and reads off the policy's distributions.
 
-    The vision encoder is frozen, so each picture is encoded once, and its features serve every later pass.
+    Attributes:
+        prefixes: The cache that rollouts use, if the model allows one.
+        banned: The tokens of picture placeholders. One in a reply would have no picture to stand for.
+        alphabet: The letters that replies are chosen among. It grows when an environment offers others than SATE's.
     """
+
+    prefixes: PrefixCache | None = None
 
     def __init__(self, model: Any, formatter: Formatter) -> None:
         self._model, self.formatter = model, formatter
-        self.prefixes = PrefixCache(model, formatter)
         names = (getattr(formatter.processor, name, None) for name in ("image_token", "video_token"))
         known = formatter.tokenizer.get_added_vocab()
         self.banned: list[int] = [known[name] for name in names if name in known]
-        """Picture placeholders. One in a reply would have no picture to stand for."""
         self.alphabet = ""
-        """The letters that replies are chosen among. It grows when an environment offers others than SATE's."""
         self._spellings: dict[str, list[int]] = {}
-        self._uncached = Request(())
+
+    @abstractmethod
+    def prompt(self, request: Request) -> list[Unit]:
+        """A conversation as the model is shown it."""
+
+    @abstractmethod
+    def lay_out(self, calls: Sequence[Call]) -> Layout:
+        """Put calls into one batch."""
 
     def place(self, letter: str) -> int:
         """A letter's place in `alphabet`, which it joins if it is new."""
@@ -65,64 +83,18 @@ class Scorer:
                 self.alphabet += new
         return self.alphabet.index(letter)
 
-    @torch.no_grad()
-    def prompt(self, request: Request) -> list[Unit]:
-        return self.prefixes.units(request)
-
     def choice(self, request: Request, reply: int = 0, prompt: list[Unit] | None = None) -> Call:
         """A turn whose reply is chosen among its letters."""
-        prompt = self.prompt(request) if prompt is None else prompt
-        return Call(prompt, [reply], request.letters, words=self.formatter.option_tokens(request))
-
-    def logits(self, model: Any, traces: Sequence[Trace]) -> torch.Tensor:
-        """One row for each token of each call, in order, from one forward pass. No other position gets logits."""
-        return logits_at(model, *self._laid_out(traces))
-
-    def letter_log_probs(
-        self,
-        logits: torch.Tensor,
-        legal: Sequence[str],
-        temperature: float,
-        rows: list[int] | None = None,
-        words: Sequence[Spellings] | None = None,
-    ) -> torch.Tensor:
-        """Turn × `alphabet`. As under `decoding=choose`, a letter has the probability of all its spellings.
-
-        `legal` and `words` are each turn's, as in its `Call`. `rows` has its row of `logits`, where turns share them.
-        """
-        for letter in dict.fromkeys("".join(legal)):
-            self.place(letter)
-        spelled = [[*(self._spellings | dict(own)).values()] for own in words or [{}] * len(legal)]
-        most = max(len(tokens) for turn in spelled for tokens in turn)
-        padded = [[[*tokens, *[-1] * (most - len(tokens))] for tokens in turn] for turn in spelled]
-        tokens = torch.tensor(padded, device=logits.device)
-        turns = torch.tensor(rows or range(len(legal)), device=logits.device)[:, None, None]
-        used, places = tokens.clamp_min(0).unique(return_inverse=True)  # gradients add up in float32
-        totals = logits[:, used].float()[turns, places].masked_fill(tokens < 0, -torch.inf).logsumexp(2)
-        illegal = torch.tensor([[letter not in own for letter in self.alphabet] for own in legal], device=logits.device)
-        return _normalised(totals, illegal, temperature)
-
-    def choices(self, model: Any, traces: Sequence[Trace], temperature: float) -> torch.Tensor:
-        """Call × `alphabet`: the log-probabilities that each chosen letter was drawn from."""
-        inputs, places = self._laid_out(traces)
-        distinct = {place: number for number, place in enumerate(dict.fromkeys(places))}
-        calls, rows = [call for trace in traces for call in trace], [distinct[place] for place in places]
-        legal, words = [call.letters for call in calls], [call.words for call in calls]
-        return self.letter_log_probs(logits_at(model, inputs, list(distinct)), legal, temperature, rows, words)
-
-    def token_log_probs(self, logits: torch.Tensor, temperature: float) -> torch.Tensor:
-        """Row × vocabulary."""
-        banned = torch.zeros(logits.shape[-1], dtype=torch.bool, device=logits.device)
-        banned[self.banned] = True
-        return _normalised(logits.float(), banned, temperature)
+        words = self.formatter.option_tokens(request)
+        return Call(prompt or self.prompt(request), [reply], request.letters, words=words)
 
     def score(self, model: Any, traces: Sequence[Trace], temperature: float) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probability of each token of each call, in order, and the entropy of what it was drawn from."""
         calls = [call for trace in traces for call in trace]
-        tokens = torch.tensor([token for call in calls for token in call.tokens], device=self._device)
+        tokens = torch.tensor([token for call in calls for token in call.tokens], device=self._model.device)
         if calls[0].letters:
             return _read(self.choices(model, traces, temperature), tokens)
-        logits = self.logits(model, traces)
+        logits = logits_at(model, *self.lay_out(calls))
         parts = [
             checkpoint(
                 lambda some, own: _read(self.token_log_probs(some, temperature), own), *part, use_reentrant=False
@@ -131,62 +103,127 @@ class Scorer:
         ]
         return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
-    @property
-    def _device(self) -> Any:
-        return self._model.device
+    def choices(self, model: Any, traces: Sequence[Trace], temperature: float) -> torch.Tensor:
+        """Call × `alphabet`: the log-probabilities that each chosen letter was drawn from."""
+        calls = [call for trace in traces for call in trace]
+        inputs, places = self.lay_out(calls)
+        distinct = {place: number for number, place in enumerate(dict.fromkeys(places))}
+        logits = logits_at(model, inputs, list(distinct))
+        return self.letter_log_probs(logits, calls, temperature, [distinct[place] for place in places])
 
-    def _laid_out(self, traces: Sequence[Trace]) -> tuple[dict[str, Any], list[Place]]:
-        """A model's inputs, and the place at which each token of each call is predicted."""
-        sequences, homes, from_end = _pack(traces)
+    def token_log_probs(self, logits: torch.Tensor, temperature: float) -> torch.Tensor:
+        """Row × vocabulary."""
+        banned = torch.zeros(logits.shape[-1], dtype=torch.bool, device=logits.device)
+        banned[self.banned] = True
+        return _normalised(logits.float(), banned, temperature)
+
+    def letter_log_probs(
+        self, logits: torch.Tensor, calls: Sequence[Call], temperature: float, rows: list[int] | None = None
+    ) -> torch.Tensor:
+        """Call × `alphabet`. As under `decoding=choose`, a letter has the probability of all its spellings.
+
+        `rows` has each call's row of `logits`, where calls share them.
+        """
+        for letter in dict.fromkeys("".join(call.letters for call in calls)):
+            self.place(letter)
+        spelled = [[*(self._spellings | dict(call.words)).values()] for call in calls]
+        most = max(len(tokens) for turn in spelled for tokens in turn)
+        padded = [[[*tokens, *[-1] * (most - len(tokens))] for tokens in turn] for turn in spelled]
+        tokens = torch.tensor(padded, device=logits.device)
+        turns = torch.tensor(rows or range(len(calls)), device=logits.device)[:, None, None]
+        used, places = tokens.clamp_min(0).unique(return_inverse=True)  # gradients add up in float32
+        totals = logits[:, used].float()[turns, places].masked_fill(tokens < 0, -torch.inf).logsumexp(2)
+        illegal = [[letter not in call.letters for letter in self.alphabet] for call in calls]
+        return _normalised(totals, torch.tensor(illegal, device=logits.device), temperature)
+
+
+class FeatureScorer(Scorer):
+    """For a frozen vision encoder: each picture is encoded once, and its features serve every later pass."""
+
+    prefixes: PrefixCache
+
+    def __init__(self, model: Any, formatter: Formatter) -> None:
+        super().__init__(model, formatter)
+        self.prefixes = PrefixCache(model, formatter)
+
+    @torch.no_grad()
+    def prompt(self, request: Request) -> list[Unit]:
+        return self.prefixes.units(request)
+
+    def lay_out(self, calls: Sequence[Call]) -> Layout:
+        sequences, homes = longest_sequences([call.context for call in calls])
+        lengths = [length(sequence) for sequence in sequences]
+        places = [  # counted from the end of each sequence
+            (home, length(call.prompt) - 1 + at - lengths[home])
+            for call, home in zip(calls, homes, strict=True)
+            for at in range(len(call.tokens))
+        ]
         rows = plan_rows(sequences, self._model.config.get_text_config().hidden_size)
         if len(rows) == len(sequences):  # nothing is worth sharing, so attention can take its usual, causal path
-            inputs = self.prefixes.inputs([self._uncached] * len(sequences), sequences)
+            inputs = self.prefixes.inputs([Request(())] * len(sequences), sequences)
             del inputs["cache"]
-            return inputs, list(zip(homes, from_end, strict=True))
+            return inputs, places
         inputs, paths = tree_inputs(sequences, rows, self.prefixes, self._model, self.formatter.tokenizer.pad_token_id)
-        return inputs, [(paths[home].row, paths[home].places[at]) for home, at in zip(homes, from_end, strict=True)]
+        return inputs, [(paths[home].row, paths[home].places[at]) for home, at in places]
 
 
-def logits_at(model: Any, inputs: dict[str, Any], places: Sequence[Place]) -> torch.Tensor:
-    """Run the model, with its output layer applied at these places only."""
-    rows, columns = (list(values) for values in zip(*places, strict=True))
-    head = getattr(model, "module", model).get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, arguments: arguments[0][rows, columns][None]):
-        logits: torch.Tensor = model(**inputs, use_cache="cache" in inputs).logits[0]
-    return logits
+class PixelPrompt(list[Any]):
+    """A prompt's tokens as the processor gives them, with the conversation that they were made of."""
+
+    def __init__(self, tokens: Sequence[int], messages: Sequence[Message]) -> None:
+        super().__init__(tokens)
+        self.messages = tuple(messages)
+        self.digests = [picture.digest for message in messages for picture in message.pictures]
 
 
-def length(units: Sequence[Unit]) -> int:
-    """In tokens."""
-    return sum(len(unit.tokens) if isinstance(unit, View) else 1 for unit in units)
+class PixelScorer(Scorer):
+    """For any architecture: pictures are encoded in every pass, so the connector and the encoder can learn too."""
+
+    def prompt(self, request: Request) -> list[Unit]:
+        return PixelPrompt(self.formatter.batch([request.messages])["input_ids"][0].tolist(), request.messages)
+
+    def lay_out(self, calls: Sequence[Any]) -> Layout:
+        """A reply is read off the longest sequence that begins with its own context, and else gets its own row."""
+        rows: list[Any] = []
+        homes = {}
+        for call in sorted(calls, key=lambda call: -len(call.context)):
+            homes[id(call)] = next((row for row, other in enumerate(rows) if _begins(call, other)), len(rows))
+            if homes[id(call)] == len(rows):
+                rows.append(call)
+        batch = self.formatter.batch([call.prompt.messages for call in rows])
+        inputs = dict(batch.to(self._model.device, self._model.dtype))
+        shown = inputs["attention_mask"].bool()
+        for name, values in inputs.items():
+            if torch.is_tensor(values) and values.shape[:2] == shown.shape and not name.startswith(("pixel", "image")):
+                pieces = [_with_reply(name, own[mask], c) for own, mask, c in zip(values, shown, rows, strict=True)]
+                padding = self.formatter.tokenizer.pad_token_id if name == "input_ids" else 0
+                inputs[name] = pad_sequence(pieces, batch_first=True, padding_value=padding)
+        places = [(homes[id(call)], len(call.prompt) - 1 + at) for call in calls for at in range(len(call.tokens))]
+        return inputs, places
 
 
-def _pack(traces: Sequence[Trace]) -> tuple[list[list[Unit]], list[int], list[int]]:
-    """The sequences to run, and where each token is predicted: its sequence, and its (negative) index in that.
+def scorer_for(model: Any, formatter: Formatter, sharded: bool = False) -> Scorer:
+    """Features are kept for an architecture that the prefix cache knows, a frozen vision side, and whole weights."""
+    cached = prefix_cache.supports(model.config) and only_language_learns(model) and not sharded
+    return (FeatureScorer if cached else PixelScorer)(model, formatter)
 
-    An episode is one sequence for as long as each prompt carries on from the reply before. Where it does not, as when a
-    template drops earlier reasoning, a new sequence begins, so no reply is ever scored in a context it did not have.
-    A sequence that begins another, as many of a group's do, is not run again.
-    """
-    contexts = [(*call.prompt, *call.tokens[:-1]) for trace in traces for call in trace]
-    sequences: list[list[Unit]] = []
-    homes: dict[tuple[Unit, ...], int] = {}
-    unplaced = sorted(dict.fromkeys(contexts), key=len, reverse=True)
-    sizes = {len(context) for context in unplaced}
-    for context in unplaced:
-        if context not in homes:
-            for size in sizes:
-                homes.setdefault(context[:size], len(sequences))
-            sequences.append(list(context))
-    lengths = [length(sequence) for sequence in sequences]
-    rows: list[int] = []
-    from_end: list[int] = []
-    for context, call in zip(contexts, (call for trace in traces for call in trace), strict=True):
-        row = homes[context]
-        end = length(context) - lengths[row]
-        rows += [row] * len(call.tokens)
-        from_end += range(end - len(call.tokens), end)
-    return sequences, rows, from_end
+
+def only_language_learns(model: Any) -> bool:
+    """Whether a picture's features stay as they are, however long the model is trained."""
+    language = {id(p) for part in (model.get_decoder(), model.get_output_embeddings()) for p in part.parameters()}
+    return all(id(weight) in language for weight in model.parameters() if weight.requires_grad)
+
+
+def _begins(call: Any, other: Any) -> bool:
+    pictures = zip(call.prompt.digests, other.prompt.digests, strict=False)
+    return other.context[: len(call.context)] == call.context and all(own == its for own, its in pictures)
+
+
+def _with_reply(name: str, values: torch.Tensor, call: Call) -> torch.Tensor:
+    """A prompt ends in text, so what the input `name` says of its last token holds for the reply's as well."""
+    reply = call.tokens[:-1]
+    more = values.new_tensor(reply) if name == "input_ids" else values[-1:].expand(len(reply), *values.shape[1:])
+    return torch.cat([values, more])
 
 
 def _normalised(logits: torch.Tensor, excluded: torch.Tensor, temperature: float) -> torch.Tensor:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from sate_agents.models.local.prefix_cache import PrefixCache, Unit, feature_inputs, tokens_of
+from sate_agents.models.local.prefix_cache import PrefixCache, Unit, feature_inputs, length, tokens_of
 
 _WIDER = 1.05
 """The ratio between the row widths that are tried."""
@@ -31,6 +31,23 @@ class Path(NamedTuple):
     places: list[int]
 
 
+def longest_sequences(contexts: Sequence[tuple[Unit, ...]]) -> tuple[list[list[Unit]], list[int]]:
+    """The contexts that begin no other, and for every context the number of one of those that it begins.
+
+    An episode is one sequence for as long as each prompt carries on from the reply before. Where it does not, as when a
+    template drops earlier reasoning, a new sequence begins, so no reply is ever scored in a context it did not have.
+    """
+    sequences: list[list[Unit]] = []
+    homes: dict[tuple[Unit, ...], int] = {}
+    sizes = {len(context) for context in contexts}
+    for context in sorted(dict.fromkeys(contexts), key=len, reverse=True):
+        if context not in homes:
+            for size in sizes:
+                homes.setdefault(context[:size], len(sequences))
+            sequences.append(list(context))
+    return sequences, [homes[context] for context in contexts]
+
+
 def plan_rows(sequences: Sequence[Sequence[Unit]], hidden_size: int) -> list[list[Branch]]:
     """The cheapest rows. Wide ones share more and need less padding, but attention grows with the width squared."""
     names: dict[Unit, int] = {}
@@ -40,8 +57,8 @@ def plan_rows(sequences: Sequence[Sequence[Unit]], hidden_size: int) -> list[lis
         Branch(own, _common(spelled[before], spelled[own]) if at else 0)
         for at, (before, own) in enumerate(zip([0, *order], order, strict=False))
     ]
-    whole = [len(tokens_of(sequences[own])) for own in order]
-    rest = [len(tokens_of(sequences[own][shared:])) for own, shared in branches]
+    whole = [length(sequences[own]) for own in order]
+    rest = [length(sequences[own][shared:]) for own, shared in branches]
 
     def cost(rows: int, width: int) -> float:
         return rows * width * (1 + width / (2 * hidden_size))
@@ -68,7 +85,7 @@ def tree_inputs(
     sequences: Sequence[list[Unit]], rows: Sequence[Sequence[Branch]], prefixes: PrefixCache, model: Any, pad: int
 ) -> tuple[dict[str, Any], dict[int, Path]]:
     """The model's inputs for these rows, padded on the right, and each sequence's path through them."""
-    width = max(sum(len(tokens_of(sequences[own][shared:])) for own, shared in row) for row in rows)
+    width = max(sum(length(sequences[own][shared:]) for own, shared in row) for row in rows)
     ids = torch.full((len(rows), width), pad)
     visible = torch.eye(width, dtype=torch.bool).repeat(len(rows), 1, 1)
     positions = torch.empty(0)
@@ -76,7 +93,7 @@ def tree_inputs(
     for number, row in enumerate(rows):
         start, places = 0, list[int]()
         for own, shared in row:
-            tokens, kept = torch.tensor(tokens_of(sequences[own])), len(tokens_of(sequences[own][:shared]))
+            tokens, kept = torch.tensor(tokens_of(sequences[own])), length(sequences[own][:shared])
             end = start + len(tokens) - kept
             own_positions = prefixes.positions(tokens, sequences[own])
             if not paths:

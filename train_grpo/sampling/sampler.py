@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,52 +9,42 @@ import torch
 
 from sate_agents.chat import Reply, Request
 from sate_agents.config import Config
-from sate_agents.models.local.model import end_tokens, reply_limit
-from sate_agents.models.local.prefix_cache import Unit
-from sate_gym.core.errors import SettingError
+from sate_agents.models.local.decoder import Decoder, Draft, Engine, end_tokens
+from sate_agents.models.local.model import context_size, reply_limit
+from sate_agents.models.local.prefix_cache import Unit, length
+from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
-from train_grpo.data import CALLS
-from train_grpo.forward.log_probs import Call, Scorer, length
-from train_grpo.forward.plain_path import PlainScorer
-from train_grpo.sampling.choosing import next_letters
-from train_grpo.sampling.decoding import Draft, Engine, RollingBatch, WholeBatch, draw
-from train_grpo.sampling.playing import QueuedModel
+from train_grpo.forward.log_probs import Call, Scorer
+from train_grpo.sampling.scheduler import CALLS, QueuedModel
 
 
 class Sampler(QueuedModel):
-    """Records each reply in its episode, token by token. All chance comes from the requests' seeds.
+    """Draws from the very distributions that `scorer` trains on, and records each reply in its episode, token by token.
+
+    All chance comes from the requests' seeds.
 
     Attributes:
         temperature: 0 is greedy.
-        engine: What writes free text. vLLM may take its place.
+        engine: What writes the replies. vLLM may take its place.
     """
 
+    batched = True
     configured = True
 
     def __init__(self, model: Any, scorer: Scorer, config: Config) -> None:
         self.model, self.scorer, self.formatter = model, scorer, scorer.formatter
         self.temperature = 1.0
-        self.queued = config.decoding != "choose"  # a letter takes one pass, so no episode waits for another
-        self.max_tokens = reply_limit(config, self.formatter) if self.queued else 1
+        self.choosing = config.decoding == "choose"
+        self.max_tokens = 1 if self.choosing else reply_limit(config, self.formatter)
         self.ends = end_tokens(model, self.formatter)
-        self.engine: Engine = (
-            WholeBatch(model, scorer, self.ends)
-            if isinstance(scorer, PlainScorer)
-            else RollingBatch(model, scorer, self.ends)
-        )
+        self.engine: Engine = Decoder(model, self.formatter, scorer.prefixes, self._pick)
         self._formatted: dict[Hashable, list[Unit]] = {}
 
-    def reply_many(self, requests: Sequence[Request]) -> list[Reply]:
-        if self.queued:
-            return super().reply_many(requests)
-        prompts = [self._prompt(request) for request in requests]
-        self._formatted.clear()
-        return [self._recorded(*pair) for pair in zip(requests, self._choose(requests, prompts), strict=True)]
-
     def submit(self, request: Request) -> None:
-        self.engine.submit(Draft(request, self._prompt(request), self.temperature, self.max_tokens))
+        if self.choosing and not request.letters:
+            raise SettingError("This environment has no one-letter replies to choose among. Set decoding=generate.")
+        self.engine.submit(Draft(request, self.max_tokens, self.ends, self._prompt(request)))
 
-    @torch.no_grad()
     def collect(self) -> list[tuple[Request, Reply]]:
         self._formatted.clear()
         return [(draft.request, self._recorded(draft.request, self._call(draft))) for draft in self.engine.collect()]
@@ -72,42 +61,58 @@ class Sampler(QueuedModel):
         key = tuple((m.role, *(p if isinstance(p, str) else p.digest for p in m.parts)) for m in request.messages)
         if key not in self._formatted:
             prompt = self._formatted[key] = self.scorer.prompt(request)
-            context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-            if context and length(prompt) > context:
+            if length(prompt) > (context := context_size(self.model)):
                 raise SettingError(
                     f"A conversation has {length(prompt):,} tokens, and the model's context is {context:,}. "
                     "Lower image_size, model_image_size, max_tokens or max_turns."
                 )
         return self._formatted[key]
 
-    def _recorded(self, request: Request, call: Call) -> Reply:
-        request.memo.setdefault(CALLS, []).append(call)
-        usage = Usage(length(call.prompt), len(call.tokens), 0, 1)
-        if call.letters:
-            return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage)
-        cut_off = self.was_cut_off(call)
-        text = self.formatter.decode(call.tokens if cut_off else call.tokens[:-1]).strip()
-        return Reply(text, status="cut_off" if cut_off else "ok", usage=usage)
+    def _pick(self, drafts: Sequence[Draft], logits: torch.Tensor) -> None:
+        if self.choosing:
+            calls = [self.scorer.choice(draft.request, prompt=draft.prompt) for draft in drafts]
+            log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0)
+        else:
+            log_probs = self.scorer.token_log_probs(logits, self.temperature or 1.0)
+        drawn = draw(log_probs, [_chance(draft) for draft in drafts]) if self.temperature else log_probs.argmax(1)
+        own = log_probs.gather(1, drawn[:, None])[:, 0]
+        for draft, token, log_prob in zip(drafts, drawn.tolist(), own.tolist(), strict=True):
+            if not math.isfinite(log_prob):
+                raise SateGymError(
+                    "Training has stopped, because the model's probabilities are NaN. The checkpoints on disk are "
+                    "unharmed. Lower learning_rate, or set bf16=false."
+                )
+            draft.tokens.append(token)
+            draft.log_probs.append(log_prob)
 
     def _call(self, draft: Draft) -> Call:
-        """vLLM can only make a picture's placeholder unlikely. Should it write one, the reply ends there instead."""
+        if self.choosing:
+            words = self.formatter.option_tokens(draft.request)
+            return Call(draft.prompt, draft.tokens, draft.request.letters, draft.log_probs, words)
+        # vLLM can only make a picture's placeholder unlikely. Should it write one, the reply ends there instead.
         for at, token in enumerate(draft.tokens):
             if token in self.scorer.banned:
                 return Call(draft.prompt, [*draft.tokens[:at], self.ends[0]], "", [*draft.log_probs[:at], math.nan])
         return Call(draft.prompt, draft.tokens, "", draft.log_probs)
 
-    @torch.no_grad()
-    def _choose(self, requests: Sequence[Request], prompts: list[list[Unit]]) -> list[Call]:
-        if not all(request.letters for request in requests):
-            raise SettingError("This environment has no one-letter replies to choose among. Set decoding=generate.")
-        calls = [self.scorer.choice(request, prompt=prompt) for request, prompt in zip(requests, prompts, strict=True)]
-        if isinstance(self.scorer, PlainScorer):
-            log_probs = self.scorer.choices(self.model, [[call] for call in calls], self.temperature or 1.0)
-        else:
-            log_probs = next_letters(self.model, self.scorer, requests, calls, self.temperature or 1.0)
-        drawn, own = self._draw(log_probs, [np.random.default_rng(request.seed).random() for request in requests])
-        rows = zip(calls, drawn.tolist(), own, strict=True)
-        return [replace(call, tokens=[letter], log_probs=[log_prob]) for call, letter, log_prob in rows]
+    def _recorded(self, request: Request, call: Call) -> Reply:
+        request.memo.setdefault(CALLS, []).append(call)
+        usage = Usage(length(call.prompt), len(call.tokens), 0, 1)
+        if call.letters:
+            return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage)
+        if self.was_cut_off(call):
+            return Reply(self.formatter.decode(call.tokens), status="cut_off", usage=usage)
+        return Reply(self.formatter.decode(call.tokens[:-1]), usage=usage)
 
-    def _draw(self, log_probs: torch.Tensor, chances: Any) -> tuple[torch.Tensor, list[float]]:
-        return draw(log_probs, chances if self.temperature else None)
+
+def draw(log_probs: torch.Tensor, chances: Sequence[float]) -> torch.Tensor:
+    """From each row, the entry on which its chance falls."""
+    cumulative = log_probs.double().exp_().cumsum_(1)
+    marks = torch.tensor(chances, dtype=torch.float64, device=log_probs.device)[:, None] * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, marks, right=True)[:, 0].clamp(max=log_probs.shape[1] - 1)
+
+
+def _chance(draft: Draft) -> float:
+    """A uniform number for the next token, from the request's own stream. So no reply depends on its batch."""
+    stream = np.random.PCG64(draft.request.seed).advance(len(draft.tokens))
+    return np.random.Generator(stream).random()

@@ -19,17 +19,23 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
 from sate_agents.chat import Picture
+from sate_agents.models.local.decoder import Draft, Engine
 from sate_agents.models.local.prefix_cache import tokens_of
 from sate_gym.core.cache import Cache
 from sate_gym.core.errors import SateGymError, SettingError
-from train_grpo.forward.log_probs import Scorer
-from train_grpo.sampling.decoding import Draft, Engine
+from train_grpo.sampling.sampler import Sampler
 from train_grpo.sampling.vllm_client import Refusal, VllmClient
 
 _ENCODED_BYTES = 64 * 2**20
 
 
 class VllmEngine(Engine):
+    """Writes the replies of `sampler`, at its temperature."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        super().__init__()
+        self.sampler, self.formatter = sampler, sampler.formatter
+
     @abstractmethod
     def cure(self) -> str:
         """How to make vLLM build the trainer's prompt."""
@@ -37,7 +43,7 @@ class VllmEngine(Engine):
     def sampling_values(self, draft: Draft) -> dict[str, Any]:
         """All of them, since vLLM fills in any that is missing from the checkpoint's own defaults."""
         return {
-            "temperature": draft.temperature,
+            "temperature": self.sampler.temperature,
             "max_tokens": draft.max_tokens,
             "seed": draft.request.seed,
             "top_p": 1.0,
@@ -46,8 +52,8 @@ class VllmEngine(Engine):
             "repetition_penalty": 1.0,
             "presence_penalty": 0.0,
             "frequency_penalty": 0.0,
-            "stop_token_ids": self.ends,
-            "logit_bias": dict.fromkeys(self.scorer.banned, -100.0),
+            "stop_token_ids": list(draft.ends),
+            "logit_bias": dict.fromkeys(self.sampler.scorer.banned, -100.0),
         }
 
     def accept(self, draft: Draft, prompt: Sequence[int], tokens: Sequence[int], log_probs: Sequence[Any]) -> Draft:
@@ -55,7 +61,7 @@ class VllmEngine(Engine):
         ours, theirs = tokens_of(draft.prompt), list(prompt)
         if ours != theirs:
             at = next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
-            at, decode = min(len(ours), len(theirs)) if at is None else at, self.scorer.formatter.tokenizer.decode
+            at, decode = min(len(ours), len(theirs)) if at is None else at, self.formatter.tokenizer.decode
             here, there = (decode(some[max(0, at - 3) : at + 6]) for some in (ours, theirs))
             raise SateGymError(
                 f"Training has stopped, because vLLM's prompt differs from the trainer's: {len(theirs):,} tokens "
@@ -71,8 +77,8 @@ class VllmEngine(Engine):
 class Colocated(VllmEngine):
     """The vLLM that TRL has started in this process, and keeps up with the weights."""
 
-    def __init__(self, generation: Any, scorer: Scorer, ends: Sequence[int]) -> None:
-        super().__init__(scorer, ends)
+    def __init__(self, generation: Any, sampler: Sampler) -> None:
+        super().__init__(sampler)
         self._llm = generation.llm
 
     def cure(self) -> str:
@@ -92,7 +98,7 @@ class Colocated(VllmEngine):
 
     def _prompt(self, draft: Draft) -> dict[str, Any]:
         """With one placeholder for each picture, which vLLM expands."""
-        formatter, messages = self.scorer.formatter, draft.request.messages
+        formatter, messages = self.formatter, draft.request.messages
         prompt: dict[str, Any] = {"prompt_token_ids": formatter.tokens(formatter.text(messages))}
         if images := [formatter.image(picture) for message in messages for picture in message.pictures]:
             prompt |= {"multi_modal_data": {"image": images}, "mm_processor_kwargs": dict(formatter.image_options)}
@@ -107,8 +113,8 @@ class Served(VllmEngine):
         seen_as: That folder's path on the server's machine.
     """
 
-    def __init__(self, client: VllmClient, scorer: Scorer, ends: Sequence[int], folder: Path, seen_as: str) -> None:
-        super().__init__(scorer, ends)
+    def __init__(self, client: VllmClient, sampler: Sampler, folder: Path, seen_as: str) -> None:
+        super().__init__(sampler)
         self._client, self._folder, self._seen_as = client, folder, seen_as
         self._adapter, self._takes_options = "", True
         self._urls: Cache[str] = Cache(_ENCODED_BYTES, len)
@@ -116,7 +122,7 @@ class Served(VllmEngine):
         self._answers: queue.SimpleQueue[tuple[Draft, Any]] = queue.SimpleQueue()
 
     def cure(self) -> str:
-        options = json.dumps(self.scorer.formatter.image_options)
+        options = json.dumps(self.formatter.image_options)
         pictures = f"--mm-processor-kwargs {shlex.quote(options)} and " * (options != "{}")
         return (
             "Serve the very model that is being trained, without a chat template of the server's own, and with "
@@ -143,7 +149,7 @@ class Served(VllmEngine):
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def submit(self, draft: Draft) -> None:
-        formatter = self.scorer.formatter
+        formatter = self.formatter
         messages = [
             {"role": message.role, "content": [self._part(part) for part in message.parts]}
             for message in formatter.chat(draft.request.messages)
@@ -220,5 +226,5 @@ class Served(VllmEngine):
     def _data_url(self, picture: Picture) -> str:
         """As PNG, so that the server sees the very pixels that the trainer does."""
         buffer = io.BytesIO()
-        self.scorer.formatter.image(picture).save(buffer, "png", compress_level=1)
+        self.formatter.image(picture).save(buffer, "png", compress_level=1)
         return f"data:image/png;base64,{base64.b64encode(buffer.getbuffer()).decode()}"

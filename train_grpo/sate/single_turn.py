@@ -29,7 +29,7 @@ from sate_gym.sate.env import IMAGE_SIZE
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
 from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options
-from train_grpo.sampling.playing import Game
+from train_grpo.sampling.scheduler import RunningEpisode
 
 ROW_PROMPTS = Path(__file__).with_name("row_prompts")
 _MOVES = Action.LEFT.letter + Action.RIGHT.letter
@@ -70,7 +70,7 @@ class FirstViews(Episodes):
                 lacking,
             )
 
-    def start(self, index: int, seed: int) -> Game[RewardedEpisode]:
+    def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         question = self.benchmark.labels(index)
         if question.evidence is None:
             raise DataError(f"{self.summary.name}: index {index} declares no evidence. Set method=multi-turn.")
@@ -82,7 +82,7 @@ class FirstViews(Episodes):
             rollout.episode.labels = question
             return _rewarded(self, self._reasons, rollout.episode, decision, right, _MOVES)
 
-        return Game(rollout.episode, self.policy, take, rollout.close)
+        return RunningEpisode(rollout.episode, self.policy, take, rollout.close)
 
     def as_run(self, records: Sequence[EpisodeRecord], folder: Path) -> tuple[EpisodeSet, Sequence[EpisodeRecord]]:
         """With a limit of one turn, so that a move ends an episode as it does here."""
@@ -123,7 +123,7 @@ class Rows(TrainingSet):
             config = config.replace(prompt=own)
         self.model, self.policy = model, make_policy(model, self.recipe.env, config)
 
-    def start(self, index: int, seed: int) -> Game[RewardedEpisode]:
+    def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         row = self._rows[index]
         observation = {"images": (self._picture(row),), "question": row.text, "options": row.options}
         info: dict[str, Any] = {"index": row.index, "action_mask": [False, False, *map(bool, row.options), False]}
@@ -133,7 +133,7 @@ class Rows(TrainingSet):
             episode.labels = row
             return _rewarded(self, self._reasons, episode, decision, row.answer, _exploring(row))
 
-        return Game(episode, self.policy, take)
+        return RunningEpisode(episode, self.policy, take)
 
     def as_run(self, records: Sequence[EpisodeRecord], folder: Path) -> tuple[EpisodeSet, Sequence[EpisodeRecord]]:
         """As Passive questions of one view each, which are written into the folder with their pictures."""

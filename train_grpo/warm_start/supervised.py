@@ -15,8 +15,7 @@ from train_grpo import models
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
 from train_grpo.folder import Folder, last_checkpoint
-from train_grpo.forward.log_probs import Call, Scorer
-from train_grpo.forward.plain_path import scorer_for
+from train_grpo.forward.log_probs import Call, Scorer, scorer_for
 from train_grpo.logs import say
 from train_grpo.rules import training_rules
 from train_grpo.sate.demonstrations import open_demonstrations

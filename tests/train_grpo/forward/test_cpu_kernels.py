@@ -9,7 +9,7 @@ from transformers import LlamaConfig, LlamaModel
 
 from train_grpo.forward import cpu_kernels
 
-TOKENS = 23
+TOKENS = 43
 
 
 def decoder():
@@ -31,6 +31,7 @@ def results(model, tokens, mask, wanted):
 @pytest.mark.parametrize("seed", range(3))
 def test_outputs_and_gradients_are_unchanged(seed, monkeypatch):
     monkeypatch.setattr(cpu_kernels, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(cpu_kernels.cpu_attention, "ARCHITECTURES", ["llama"])
     torch.manual_seed(seed)
     fast = decoder()
     plain = copy.deepcopy(fast).float()

@@ -10,15 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sate_agents.chat import Message, Picture, Request
+from sate_agents.models.local.decoder import logits_at
 from sate_agents.models.local.model import LocalModel
 from sate_agents.models.local.prefix_cache import ARCHITECTURES, View
-from sate_agents.specs import make_policy
 from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo import models
 from train_grpo.check import Wandering
 from train_grpo.data import open_data
-from train_grpo.forward.log_probs import Call, Scorer, _pack
-from train_grpo.sampling.sampler import Sampler
+from train_grpo.forward.log_probs import Call, FeatureScorer
+from train_grpo.forward.prefix_tree import longest_sequences
+from train_grpo.sampling.sampler import Sampler, draw
 from train_grpo.warm_start.supervised import reply_tokens
 
 FAMILIES = ["idefics3", "qwen2_5_vl", "qwen3_vl"]
@@ -35,7 +36,7 @@ def rolled_out(recipe, change_formatter=None):
             torch.nn.init.normal_(weight, std=0.05)
     if change_formatter:
         change_formatter(formatter)
-    scorer = Scorer(models.bare(model), formatter)
+    scorer = FeatureScorer(models.bare(model), formatter)
     sampler, asked = Sampler(models.bare(model), scorer, recipe.config), {}
     sampler.temperature, reply_many = TEMPERATURE, sampler.reply_many
 
@@ -46,7 +47,8 @@ def rolled_out(recipe, change_formatter=None):
 
     sampler.reply_many = recording
     task = open_data(recipe).training
-    task.policy = Wandering(make_policy(sampler, recipe.env, recipe.config))
+    task.play_with(sampler)
+    task.policy = Wandering(task.policy)
     traces = [one.calls for one in task.play_drawn([0] * 4 + [1] * 4, [0, 1, 2, 3] * 2)]
     assert min(map(len, traces)) < max(map(len, traces)) == 3
     return SimpleNamespace(model=model, scorer=scorer, sampler=sampler, task=task, traces=traces, asked=asked)
@@ -113,7 +115,7 @@ def test_letters_have_the_probabilities_that_evaluation_gives_them(small, archit
     models.save(run.model, run.scorer.formatter, recipe, tmp_path / "saved")
     evaluated = LocalModel(str(tmp_path / "saved"), recipe.config.replace(dtype="float32"))
     trace = next(trace for trace in run.traces if len(trace) == 3)
-    ours = run.scorer.letter_log_probs(run.scorer.logits(run.model, [trace]), [call.letters for call in trace], 1.0)
+    ours = run.scorer.choices(run.model, [trace], 1.0)
     assert "X" in trace[0].letters and "X" not in trace[2].letters
     for call, own in zip(trace, ours.exp().tolist(), strict=True):
         theirs = evaluated.reply(dataclasses.replace(run.asked[id(call)], memo={})).probabilities
@@ -127,7 +129,7 @@ def test_a_template_that_drops_earlier_replies_is_scored_as_it_was_sampled(small
 
     run = rolled_out(small(decoding="generate"), forgetful)
     trace = next(trace for trace in run.traces if len(trace) == 3)
-    assert len(_pack([trace])[0]) == 3
+    assert len(longest_sequences([call.context for call in trace])[0]) == 3
     log_probs = run.scorer.score(run.model, run.traces, TEMPERATURE)[0]
     torch.testing.assert_close(log_probs.detach(), sampled(run.traces), atol=1e-4, rtol=0)
 
@@ -135,8 +137,8 @@ def test_a_template_that_drops_earlier_replies_is_scored_as_it_was_sampled(small
 def test_an_episode_of_letters_is_one_sequence_and_only_its_letters_are_scored(small):
     run = rolled_out(small())
     trace = next(trace for trace in run.traces if len(trace) == 3)
-    assert _pack([trace])[0] == [trace[-1].prompt]
-    assert len(run.scorer.logits(run.model, [trace])) == 3
+    assert longest_sequences([call.context for call in trace])[0] == [trace[-1].prompt]
+    assert len(logits_at(run.model, *run.scorer.lay_out(trace))) == 3
 
 
 def test_picture_placeholders_are_never_sampled(small):
@@ -159,10 +161,9 @@ def test_an_episode_does_not_depend_on_the_rest_of_its_batch(small):
     assert len({str(episode) for episode in replies[0]}) == 4
 
 
-def test_draws_follow_the_distribution(small):
-    sampler = rolled_out(small()).sampler
+def test_draws_follow_the_distribution():
     log_probs = torch.tensor([0.0, 0.1, 0.0, 0.6, 0.3, 0.0]).log().expand(1000, -1)
-    drawn, _ = sampler._draw(log_probs, (torch.arange(1000) + 0.5) / 1000)
+    drawn = draw(log_probs, [(number + 0.5) / 1000 for number in range(1000)])
     assert drawn.bincount(minlength=6).tolist() == [0, 100, 0, 600, 300, 0]
 
 
@@ -178,9 +179,19 @@ def test_a_taught_reply_is_written_as_the_template_writes_it(small):
 tokens = st.lists(st.integers(0, 1), min_size=1, max_size=4)
 
 
-@given(st.lists(st.lists(st.builds(Call, tokens, tokens), min_size=1, max_size=3), min_size=1, max_size=4))
-def test_packing_reads_each_token_after_exactly_its_own_context(traces):
-    sequences, rows, from_end = _pack(traces)
-    wanted = [call.prompt + call.tokens[:at] for trace in traces for call in trace for at in range(len(call.tokens))]
-    assert [sequences[row][: len(sequences[row]) + at + 1] for row, at in zip(rows, from_end, strict=True)] == wanted
+@pytest.fixture(scope="module")
+def scorer(small):
+    recipe = small()
+    model, formatter = models.load(recipe.model, recipe, "cpu")
+    return FeatureScorer(models.bare(model), formatter)
+
+
+@given(st.lists(st.builds(Call, tokens, tokens), min_size=1, max_size=12))
+def test_packing_reads_each_token_after_exactly_its_own_context(scorer, calls):
+    inputs, places = scorer.lay_out(calls)
+    ids, mask = inputs["input_ids"], inputs["attention_mask"]
+    visible = mask[:, 0] == 0 if mask.ndim == 4 else mask[:, None].expand(-1, ids.shape[1], -1).tril().bool()
+    wanted = [call.prompt + call.tokens[:at] for call in calls for at in range(len(call.tokens))]
+    assert [ids[row][visible[row, at]].tolist() for row, at in places] == wanted
+    sequences, _ = longest_sequences([call.context for call in calls])
     assert not any(a is not b and b[: len(a)] == a for a in sequences for b in sequences)

@@ -6,7 +6,7 @@ import torch
 
 from sate_agents import Message, Picture, Request, load_config, make_model
 from train_grpo import models, train
-from train_grpo.forward.plain_path import scorer_for
+from train_grpo.forward.log_probs import scorer_for
 
 ASKED = [Message("user", (Picture(np.full((36, 64, 3), 90, np.uint8)), "Which colour?"))]
 BY_WORD = {"decoding": "choose", "choose_by": "word", "device": "cpu", "dtype": "float32"}

@@ -1,6 +1,6 @@
 """The built-in sampler, the plain path for other architectures, and training the vision side."""
 
-import threading
+import dataclasses
 from types import SimpleNamespace
 
 import pytest
@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from tiny_models import PLAIN_BUILDERS
 
 from sate_agents import evaluate
+from sate_agents.models.local.decoder import Decoder
 from train_grpo import models, train
 from train_grpo.check import Wandering
 from train_grpo.data import open_data
-from train_grpo.forward.plain_path import PlainScorer, scorer_for
-from train_grpo.sampling.decoding import RollingBatch
+from train_grpo.forward.log_probs import PixelScorer, scorer_for
 from train_grpo.sampling.merging import merged
 from train_grpo.sampling.sampler import Sampler
 
@@ -28,7 +28,6 @@ def playing(recipe, scorer=scorer_for, ends=()):
     sampler = Sampler(models.bare(model), scorer(models.bare(model), formatter), recipe.config)
     sampler.temperature = 0.8
     sampler.ends += ends
-    sampler.engine.ends += ends
     questions = open_data(recipe).training
     questions.play_with(sampler)
     questions.policy = Wandering(questions.policy)
@@ -49,30 +48,35 @@ def assert_scored_as_sampled(run, played):
 @pytest.mark.parametrize("architecture", ["idefics3", "qwen2_5_vl"])
 def test_episodes_join_a_running_batch_and_are_sampled_as_if_alone(small, monkeypatch, architecture):
     settings, ends = {"architecture": architecture, "decoding": "generate", "max_tokens": 12}, range(60, 100)
-    run, admit, joined = playing(small(rollout_batch=4, **settings), ends=ends), RollingBatch._admit, []
+    run, admit, joined = playing(small(rollout_batch=4, **settings), ends=ends), Decoder._admit, []
 
-    def watched(self):
-        joined.append((len(self._rows), len(self.waiting)))
-        admit(self)
+    def watched(self, prefixes):
+        joined.append((len(self._batch.drafts) if self._batch else 0, len(self.waiting)))
+        return admit(self, prefixes)
 
-    monkeypatch.setattr(RollingBatch, "_admit", watched)
+    monkeypatch.setattr(Decoder, "_admit", watched)
     with merged(run.model):
         together = traces(run)
     assert max(map(sum, joined)) == 4 and sum(bool(running) for running, _ in joined) > 2
     assert len({len(call.tokens) for trace in together for call in trace}) > 3
     assert_scored_as_sampled(run, together)
-    alone = traces(playing(small(rollout_batch=1, **settings), PlainScorer, ends))
+    alone = traces(playing(small(rollout_batch=1, **settings), PixelScorer, ends))
     assert [[call.tokens for call in trace] for trace in together] == [[c.tokens for c in trace] for trace in alone]
 
 
-def test_a_failure_in_one_episode_leaves_no_thread_or_reply_behind(small):
-    run, threads = playing(small(decoding="generate")), set(threading.enumerate())
+def test_a_failure_in_one_episode_leaves_no_episode_or_reply_behind(small, monkeypatch):
+    run, unclosed = playing(small(decoding="generate")), set()
+    start = run.questions.start
+
+    def counted(index, seed):
+        unclosed.add(seed)
+        return dataclasses.replace(start(index, seed), close=lambda: unclosed.remove(seed))
+
+    monkeypatch.setattr(run.questions, "start", counted)
     run.questions.shaping.functions["broken"] = lambda _: 1 / 0
     with pytest.raises(ZeroDivisionError):
         traces(run)
-    for thread in set(threading.enumerate()) - threads:
-        thread.join(10)
-        assert not thread.is_alive()
+    assert not unclosed
     run.questions.shaping.functions.clear()
     assert_scored_as_sampled(run, traces(run))
 
@@ -98,7 +102,7 @@ def test_folding_in_16_bits_keeps_an_update_that_plain_rounding_loses(small):
 def test_other_architectures_are_scored_as_they_were_sampled(small, architecture, style):
     run = playing(small(architecture=architecture, decoding=style, max_tokens=3))
     played = traces(run)
-    assert isinstance(run.sampler.scorer, PlainScorer) and min(map(len, played)) < max(map(len, played))
+    assert isinstance(run.sampler.scorer, PixelScorer) and min(map(len, played)) < max(map(len, played))
     assert_scored_as_sampled(run, played)
 
 

@@ -59,14 +59,14 @@ def place(settings: Spreading) -> Place:
     return Place(named or "auto", limits or None) if count else Place(choose_device("auto"))
 
 
-def choose_dtype(wanted: str, on_cpu: bool, config: Any, current_rules: bool) -> str:
-    """The name of the weights' type. Release 0.1.0 used float32 on every CPU, and recorded `auto` on a GPU."""
+def choose_dtype(wanted: str, on_cpu: bool, config: Any) -> str:
+    """The name of the weights' type."""
     if wanted != "auto":
         return wanted
     if on_cpu:
-        return "bfloat16" if current_rules and cpu_has_bfloat16() else "float32"
+        return "bfloat16" if cpu_has_bfloat16() else "float32"
     own = getattr(config, "dtype", None) or getattr(config.get_text_config(), "dtype", None)
-    return str(own).removeprefix("torch.") if current_rules and own else "auto"
+    return str(own).removeprefix("torch.") if own else "auto"
 
 
 def cpu_has_bfloat16() -> bool:

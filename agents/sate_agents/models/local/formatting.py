@@ -32,7 +32,6 @@ class Formatter:
         splitting: Whether views are split into tiles. None leaves it to the processor.
         longest_side: Of a view, or of a tile where the processor scales pictures up to one. None leaves it alone.
         template_args: Variables for the chat template.
-        keep_markers: Whether markers of thinking that are special tokens stay in replies. Release 0.1.0 dropped them.
         by_word: Whether an option is chosen by its own first token, rather than by its letter.
     """
 
@@ -43,7 +42,6 @@ class Formatter:
         splitting: bool | None,
         longest_side: int | None,
         template_args: Mapping[str, Any] | None = None,
-        keep_markers: bool = True,
         by_word: bool = False,
     ) -> None:
         self.by_word = by_word
@@ -68,7 +66,7 @@ class Formatter:
             self._resize_tiles(config, longest_side)
         special = {token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special}
         special |= {token for name in ("image_token", "video_token") if (token := getattr(processor, name, None))}
-        self._markers = {token for token in special if keep_markers and is_marker(token)}
+        self._markers = {token for token in special if is_marker(token)}
         self._special = re.compile("|".join(re.escape(token) for token in sorted(special) if len(token) > 1) or "(?!)")
 
     @cached_property
@@ -149,6 +147,11 @@ class Formatter:
             add_special_tokens=whole and self._lacks_start(texts[0]),
             return_tensors="pt",
         )
+
+    def batch(self, conversations: Sequence[Sequence[Message]]) -> Any:
+        """The processor's tensors for whole conversations."""
+        pictures = [[picture for message in messages for picture in message.pictures] for messages in conversations]
+        return self.inputs([self.text(messages) for messages in conversations], pictures)
 
     def letter_tokens(self, letter: str) -> list[int]:
         """The tokens that spell a letter alone. Which one a reply starts with depends on the template."""

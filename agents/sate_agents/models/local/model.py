@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import transformers
 
 from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
 from sate_agents.models.local import cpu_attention, prefix_cache
 from sate_agents.models.local.checkpoint import Checkpoint
+from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
 from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
-from sate_agents.models.local.picking import Picker
 from sate_agents.models.sampling import LONG_REPLY_TOKENS, WarnOnce, warn_ignored
 from sate_agents.models.settings import (
     ChatTemplate,
@@ -28,7 +27,7 @@ from sate_agents.models.settings import (
     Spreading,
 )
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
-from sate_agents.settings import PromptChoice, Rules
+from sate_agents.settings import PromptChoice
 from sate_gym.core.errors import SateGymWarning, SettingError
 from sate_gym.core.reasoning import begins_thought, without_reasoning
 from sate_gym.runs.records import Usage
@@ -41,27 +40,24 @@ def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Forma
     """A checkpoint's formatter under a run's or a training's settings."""
     local, variables = config.group(LocalSettings), config.group(ChatTemplate).chat_template_args
     splitting = {"auto": False if on_cpu else None, "processor": None, True: True, False: False}[local.image_splitting]
-    keep_markers = config.group(Rules).rules_version > 1
     by_word = config.group(Decoding).decoding == "choose" and config.group(Choosing).choose_by == "word"
-    return Formatter(
-        checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, keep_markers, by_word
-    )
+    return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by_word)
 
 
 def reply_limit(config: Config, formatter: Formatter | None = None) -> int:
     """The most tokens that a local model may write in one reply. With `formatter`, one that thinks is given room."""
     if given := config.group(Sampling).max_tokens:
         return given
-    defaults, brief = config.group(PaperDefaults), config.group(PromptChoice).prompt == "letter"
+    as_in_paper = config.group(PaperDefaults).paper_defaults
+    brief = config.group(PromptChoice).prompt == "letter"
     usual = config.group(LocalSettings).default_max_tokens or (256 if brief else 2048)
-    thinks = defaults.rules_version > 1 and formatter is not None and formatter.may_think
-    return max(usual, LONG_REPLY_TOKENS) if thinks or defaults.as_in_paper else usual
+    thinks = formatter is not None and formatter.may_think
+    return max(usual, LONG_REPLY_TOKENS) if thinks or as_in_paper else usual
 
 
-def end_tokens(model: Any, formatter: Formatter) -> list[int]:
-    """The tokens that end a reply. Checkpoints name them in the tokenizer, the generation settings, or both."""
-    ends = model.generation_config.eos_token_id
-    return sorted({formatter.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
+def context_size(model: Any) -> int:
+    """The most tokens that a model can read."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
 
 
 class LocalModel(ChatModel):
@@ -72,27 +68,27 @@ class LocalModel(ChatModel):
 
     def __init__(self, name: str, config: Config) -> None:
         local, loading, sampling = config.group(LocalSettings), config.group(Loading), config.group(Sampling)
-        self._name, self._current = name, config.group(PaperDefaults).rules_version > 1
+        self._name = name
         self._choosing = config.group(Decoding).decoding == "choose"
         self._reuse, self._quantization = local.reuse, loading.quantization
         self._place = place(config.group(Spreading))
         self._checkpoint = checkpoint = Checkpoint(name, loading.trust_remote_code)
         on_cpu = self._place.device == "cpu"
         self.formatter = formatter = formatter_for(checkpoint, config, on_cpu)
-        self._dtype = choose_dtype(local.dtype, on_cpu, checkpoint.config, self._current)
-        self._max_tokens = reply_limit(config, formatter)
+        self._dtype = choose_dtype(local.dtype, on_cpu, checkpoint.config)
+        self._max_tokens = 1 if self._choosing else reply_limit(config, formatter)
         self.concurrency = 4 if on_cpu else 16
         optional = {
             "chat_template_args": formatter.template_args,
             "choose_by": formatter.by_word and "word",
             "trust_remote_code": loading.trust_remote_code,
-            "quantization": loading.quantization or (self._current and checkpoint.quantized_with),
+            "quantization": loading.quantization or checkpoint.quantized_with,
         }
         self.settings = {
             "revision": checkpoint.revision,
             "decoding": "choose" if self._choosing else "generate",
             "temperature": sampling.temperature or 0.0,
-            "image_splitting": formatter.splitting if self._current else formatter.declared_splitting,
+            "image_splitting": formatter.splitting,
             "model_image_size": local.model_image_size,
             "dtype": self._dtype,
             **{key: value for key, value in optional.items() if value},
@@ -110,7 +106,6 @@ class LocalModel(ChatModel):
         self._model: Any = None
         self._prefixes: prefix_cache.PrefixCache | None = None
         self._batch_size = sys.maxsize
-        self._keep_past = True
         self._warn_once = WarnOnce()
         self._openings: dict[str, Request] = {}
         """By its first message's text, the latest first turn. New episodes carry on from its KV cache."""
@@ -120,16 +115,7 @@ class LocalModel(ChatModel):
         """The weights, loaded at first use."""
         if self._model is None:
             model = self._checkpoint.load(self._place.device, self._dtype, self._quantization, self._place.max_memory)
-            # A checkpoint's own sampling defaults would change replies without the run recording it.
-            model.generation_config = transformers.GenerationConfig(
-                do_sample=False,
-                bos_token_id=model.generation_config.bos_token_id,
-                decoder_start_token_id=model.generation_config.decoder_start_token_id,
-                eos_token_id=end_tokens(model, self.formatter),
-                pad_token_id=self.formatter.tokenizer.pad_token_id,
-            )
-            if self._current and model.config.model_type in prefix_cache.ARCHITECTURES:
-                cpu_attention.use_if_faster(model)
+            cpu_attention.use_if_faster(model)
             if self._reuse and prefix_cache.supports(model.config):
                 self._prefixes = prefix_cache.PrefixCache(model, self.formatter)
             self._model = model
@@ -158,12 +144,12 @@ class LocalModel(ChatModel):
 
     def _make_room(self, failed_size: int, requests: Sequence[Request]) -> bool:
         """Halve the batch; at a batch of one, stop keeping KV caches. False if there is nothing left to give up."""
-        possible = failed_size > 1 or (self._keep_past and self._prefixes is not None)
+        possible = failed_size > 1 or (self._prefixes is not None and self._prefixes.keeps_past)
         if failed_size > 1:
             self._batch_size = failed_size // 2
             warnings.warn(f"Out of memory; going on with batches of {self._batch_size}.", SateGymWarning, stacklevel=2)
         elif self._prefixes is not None:
-            self._keep_past = False
+            self._prefixes.keeps_past = False
             self._prefixes.views.clear()
             self._openings.clear()
             for request in requests:
@@ -175,41 +161,23 @@ class LocalModel(ChatModel):
     @torch.inference_mode()
     def _run(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
         model, formatter = self.model, self.formatter
-        if self._prefixes is not None:
-            first_turns = [request for request in requests if _is_first_turn(request)]
-            for request in first_turns:
-                if earlier := self._openings.get(request.messages[0].text):
-                    prefix_cache.share(earlier, request)
-            prompts = [self._prefixes.units(request) for request in requests]
-            inputs = self._prefixes.inputs(requests, prompts)
-            cached = inputs["attention_mask"][:, : inputs["cache"].get_seq_length()].sum(dim=1).tolist()
-            # What was borrowed from another episode depends on the order of play, which a run's figures must not.
-            cached = [0 if _is_first_turn(request) else count for request, count in zip(requests, cached, strict=True)]
-        else:
-            texts = [formatter.text(request.messages) for request in requests]
-            pictures = [[picture for message in r.messages for picture in message.pictures] for r in requests]
-            inputs, cached = formatter.inputs(texts, pictures).to(model.device, model.dtype), [0] * len(requests)
-        choosing = self._choosing
-        picker = Picker(inputs["attention_mask"], requests, self.settings, formatter if choosing else None)
-        output = model.generate(
-            **inputs,
-            max_new_tokens=1 if choosing else self._max_tokens,
-            logits_processor=transformers.LogitsProcessorList([picker]),
-        )
-        for token in map(formatter.tokenizer.decode, set(picker.favourites)):
-            self._check_choice_is_no_thought(token if begins_thought(token) else "", "begins its reply with")
-        if self._prefixes is not None and self._keep_past:
-            self._prefixes.remember(requests, prompts, inputs)
-            self._keep_openings(first_turns)
+        first_turns = [request for request in requests if _is_first_turn(request)]
+        for request in first_turns:
+            if earlier := self._openings.get(request.messages[0].text):
+                prefix_cache.share(earlier, request)
 
-        start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-        lengths = inputs["attention_mask"].sum(dim=1).tolist()
-        return [
-            self._read(request, tokens, Usage(length, 0, reused, 1), probabilities)
-            for request, tokens, length, reused, probabilities in zip(
-                requests, output[:, start:].tolist(), lengths, cached, picker.probabilities, strict=True
-            )
-        ]
+        drafts = [Draft(request, self._max_tokens, end_tokens(model, formatter)) for request in requests]
+        picker = Picker(drafts, self.settings, formatter, model.config.is_encoder_decoder)
+        decoder = Decoder(model, formatter, self._prefixes, picker)
+        for draft in drafts:
+            decoder.submit(draft)
+        while not all(draft.finished for draft in drafts):
+            decoder.collect()
+
+        for token in map(formatter.tokenizer.decode, picker.favourites):
+            self._check_choice_is_no_thought(token if begins_thought(token) else "", "begins its reply with")
+        self._keep_openings(first_turns)
+        return [self._read(draft, picker.probabilities.get(draft)) for draft in drafts]
 
     def _keep_openings(self, first_turns: Sequence[Request]) -> None:
         for request in first_turns:
@@ -217,20 +185,19 @@ class LocalModel(ChatModel):
                 self._openings[request.messages[0].text] = kept = Request(())
                 prefix_cache.share(request, kept)
 
-    def _read(
-        self, request: Request, tokens: list[int], prompt: Usage, probabilities: dict[str, float] | None
-    ) -> Reply | EpisodeFailure:
-        context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        if context and prompt.input_tokens > context:
+    def _read(self, draft: Draft, probabilities: dict[str, float] | None) -> Reply | EpisodeFailure:
+        request, prompt_tokens = draft.request, prefix_cache.length(draft.prompt)
+        if prompt_tokens > (context := context_size(self.model)):
             return EpisodeFailure(
-                f"The conversation has {prompt.input_tokens:,} tokens, and the model's context is {context:,}. "
+                f"The conversation has {prompt_tokens:,} tokens, and the model's context is {context:,}. "
                 "Use --no-image-splitting or a smaller --model-image-size."
             )
-        end = next((at for at, token in enumerate(tokens) if token in self.model.generation_config.eos_token_id), None)
-        text, cut_off = self.formatter.decode(tokens[:end]), end is None and probabilities is None
-        if cut_off and self._current and without_reasoning(text) == text:
+        text = self.formatter.decode(draft.tokens[:-1] if draft.ended else draft.tokens)
+        cut_off = not (draft.ended or self._choosing)
+        if cut_off and without_reasoning(text) == text:
             text = self.formatter.open_thought + text  # or the rules would take an unfinished thought for the answer
-        usage = prompt + Usage(output_tokens=len(tokens) if end is None else end + 1)
+        # What was borrowed from another episode depends on the order of play, which a run's figures must not.
+        usage = Usage(prompt_tokens, len(draft.tokens), 0 if _is_first_turn(request) else draft.cached_tokens, 1)
         by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
         if by_letter:
             self._warn_once(
@@ -241,16 +208,61 @@ class LocalModel(ChatModel):
         return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities, details)
 
     def _check_choice_is_no_thought(self, marker: str, how: str) -> None:
-        if not marker:
-            return
-        problem = (
-            f"hf:{self._name} {how} a thought ({marker.strip()}), so decoding=choose would score a token of its "
-            "thinking and not its answer. Use --decoding generate, or turn thinking off if the template can, as with "
-            "--set chat_template_args.enable_thinking=false."
-        )
-        if self._current:
-            raise SettingError(problem)
-        warnings.warn(problem, SateGymWarning, stacklevel=2)  # a run that was begun so may be finished
+        if marker:
+            raise SettingError(
+                f"hf:{self._name} {how} a thought ({marker.strip()}), so decoding=choose would score a token of its "
+                "thinking and not its answer. Use --decoding generate, or turn thinking off if the template can, as "
+                "with --set chat_template_args.enable_thinking=false."
+            )
+
+
+class Picker:
+    """Picks the tokens of a batch as a run's settings ask, for each reply as if it were alone.
+
+    The library's own penalty counts padding as text, and its sampling draws on one random stream for the whole batch.
+
+    Attributes:
+        probabilities: When letters are chosen, those of each draft's legal ones.
+        favourites: When letters are chosen, the tokens that the model would rather have written.
+    """
+
+    def __init__(self, drafts: Sequence[Draft], settings: Any, formatter: Formatter, encoder_decoder: bool) -> None:
+        self.probabilities: dict[Draft, dict[str, float]] = {}
+        self.favourites: set[int] = set()
+        self._formatter, self._encoder_decoder = formatter, encoder_decoder
+        self._choosing, self._temperature = settings["decoding"] == "choose", settings["temperature"]
+        self._penalty = settings.get("repetition_penalty", 1.0)
+        self._random = {draft: torch.Generator().manual_seed(draft.request.seed) for draft in drafts}
+
+    def __call__(self, drafts: Sequence[Draft], logits: torch.Tensor) -> None:
+        scores = logits.to(torch.float32, copy=True)
+        for draft, own in zip(drafts, scores, strict=True):
+            if self._choosing:
+                self._keep_letters(draft, own)
+            elif self._penalty != 1:
+                self._penalise(draft, own)
+            if self._temperature:  # the largest of scores plus Gumbel noise is a sample of their softmax
+                noise = torch.empty(len(own)).exponential_(generator=self._random[draft]).clamp_min(1e-30).log()
+                own.div_(self._temperature).sub_(noise.to(own.device))
+        for draft, token in zip(drafts, scores.argmax(1).tolist(), strict=True):
+            draft.tokens.append(token)
+
+    def _keep_letters(self, draft: Draft, scores: torch.Tensor) -> None:
+        """Leave one token for each legal letter, with the probability of all its spellings."""
+        tokens = {letter: self._formatter.letter_tokens(letter) for letter in draft.request.letters}
+        words = self._formatter.option_tokens(draft.request)
+        self.favourites.add(int(scores.argmax()))
+        totals = torch.stack([scores[list(words.get(letter, own))].logsumexp(0) for letter, own in tokens.items()])
+        self.probabilities[draft] = dict(zip(tokens, totals.softmax(0).tolist(), strict=True))
+        scores.fill_(-torch.inf)
+        scores[[spellings[0] for spellings in tokens.values()]] = totals
+
+    def _penalise(self, draft: Draft, scores: torch.Tensor) -> None:
+        """Lower the scores of the tokens that the decoder has read or written."""
+        prompt = [] if self._encoder_decoder else prefix_cache.tokens_of(draft.prompt)
+        seen = [token for token in {*prompt, *draft.tokens} if token < len(scores)]
+        before = scores[seen]
+        scores[seen] = torch.where(before < 0, before * self._penalty, before / self._penalty)
 
 
 def _is_first_turn(request: Request) -> bool:

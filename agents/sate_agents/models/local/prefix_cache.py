@@ -1,4 +1,4 @@
-"""The fast path for local models: encode each view once, and carry each episode's KV cache from turn to turn."""
+"""Encode each view once, and carry each episode's KV cache from turn to turn."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from sate_agents.models.local.formatting import Formatter
 from sate_gym.core.cache import Cache
 
 ARCHITECTURES = ("idefics3", "smolvlm", "llava", "qwen2_vl", "qwen2_5_vl", "qwen3_vl")
-"""Those that the tests show to agree with the plain path. It needs causal attention, and a picture's tokens and
-features not to depend on the rest of the conversation."""
+"""Those that the tests show to give the same replies with the cache as without. It needs causal attention, and a
+picture's tokens and features not to depend on the rest of the conversation."""
 
 FEATURE_BYTES = 512 * 2**20
 _PAST = "past"
@@ -61,7 +61,8 @@ def forget(request: Request) -> None:
 
 def share(source: Request, other: Request) -> None:
     """Let an episode carry on from the KV cache of another that has had the same conversation."""
-    other.memo[_PAST] = source.memo[_PAST]
+    if _PAST in source.memo:
+        other.memo[_PAST] = source.memo[_PAST]
 
 
 @contextmanager
@@ -85,12 +86,14 @@ _shared_views: list[Cache[View]] = []
 
 
 class PrefixCache:
-    """Builds the arguments of `generate` so that only what is new in each conversation is processed."""
+    """Builds a model's inputs so that only what is new in each conversation is processed."""
 
     def __init__(self, model: Any, formatter: Formatter) -> None:
         self._model, self._formatter = model, formatter
         self._placeholder = formatter.tokenizer.convert_tokens_to_ids(formatter.processor.image_token)
         self.views = _shared_views[-1] if _shared_views else _view_cache()
+        self.keeps_past = True
+        """Whether episodes keep their KV caches. That is given up when memory is short."""
 
     def units(self, request: Request) -> list[Unit]:
         held: dict[bytes, View] = request.memo.setdefault("views", {})  # safe from eviction while the episode lasts
@@ -107,7 +110,7 @@ class PrefixCache:
         pasts: list[Past | None] = [request.memo.get(_PAST) for request in requests]
         shared = [_shared_units(past, units) for past, units in zip(pasts, prompts, strict=True)]
         rows = [torch.tensor(tokens_of(units)) for units in prompts]
-        cached = [len(tokens_of(units[:count])) for units, count in zip(prompts, shared, strict=True)]
+        cached = [length(units[:count]) for units, count in zip(prompts, shared, strict=True)]
         old_width, new_width = max(cached), max(len(row) - count for row, count in zip(rows, cached, strict=True))
 
         def laid_out(values: Sequence[torch.Tensor], filler: int = 0) -> torch.Tensor:
@@ -129,7 +132,9 @@ class PrefixCache:
         return inputs | feature_inputs(new)
 
     def remember(self, requests: Sequence[Request], prompts: Sequence[list[Unit]], inputs: dict[str, Any]) -> None:
-        """Keep each row's part of the cache that `generate` has filled, without padding or reply."""
+        """Keep each row's part of the cache that the model has filled, without padding."""
+        if not self.keeps_past:
+            return
         for row, (request, units) in enumerate(zip(requests, prompts, strict=True)):
             forget(request)
             places = inputs["attention_mask"][row].nonzero()[:, 0]
@@ -193,6 +198,11 @@ def feature_inputs(units: Sequence[Unit]) -> dict[str, Any]:
 
 def tokens_of(units: Sequence[Unit]) -> list[int]:
     return [token for unit in units for token in (unit.tokens if isinstance(unit, View) else (unit,))]
+
+
+def length(units: Sequence[Unit]) -> int:
+    """In tokens."""
+    return sum(len(unit.tokens) if isinstance(unit, View) else 1 for unit in units)
 
 
 def _pad_left(values: torch.Tensor, width: int, filler: int) -> torch.Tensor:

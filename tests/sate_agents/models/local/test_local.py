@@ -122,24 +122,21 @@ def test_on_a_cpu_splitting_is_off_unless_asked_for(tiny):
     assert recorded == [False, True, True]
 
 
-def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
+def test_running_out_of_memory_shrinks_the_batch(tiny):
     model = local(tiny["qwen3_vl"], decoding="choose")
-    generate = model.model.generate
 
-    def cramped(input_ids, **rest):
-        output = generate(input_ids=input_ids, **rest)  # fail late, with the cache already changed
-        if len(input_ids) > 1:
+    def cramped(_, __, output):  # fail late, with the cache already changed
+        if output.last_hidden_state.shape[0] > 1:
             raise torch.OutOfMemoryError
-        return output
 
-    monkeypatch.setattr(model.model, "generate", cramped)
+    model.model.get_decoder().register_forward_hook(cramped)
     with pytest.warns(SateGymWarning, match="batches of 1"):
         assert_same(converse(model), converse(local(tiny["qwen3_vl"], decoding="choose")))
 
 
 def test_an_episode_that_never_fits_is_not_scored(tiny, rings, tmp_path, monkeypatch):
     model = local(tiny["idefics3"])
-    monkeypatch.setattr(model.model, "generate", lambda **_: torch.empty(2**55))
+    monkeypatch.setattr(model.model, "forward", lambda **_: torch.empty(2**55))
     result = evaluate(model, data=rings, out=tmp_path / "run", limit=1, image_size="64x36", progress=False)
     assert result.remaining == 1 and "Out of memory" in result.shortfall
 

@@ -19,6 +19,7 @@ from tiny_models import chat_template, save_tiny_model, tokenizer
 from sate_agents.models.local import cpu_attention, devices
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import LocalModel
+from sate_agents.models.local.prefix_cache import ARCHITECTURES
 from sate_agents.models.settings import Spreading
 
 PICTURE = Picture(np.full((56, 56, 3), 200, np.uint8))
@@ -43,9 +44,11 @@ def local(folder, template=None, preset=None, **settings):
     return LocalModel(str(folder), load_config(preset, **{"device": "cpu"} | settings))
 
 
-def writes(model, text, monkeypatch):
-    tokens = torch.tensor([model.formatter.tokenizer.encode(text)])
-    monkeypatch.setattr(model.model, "generate", lambda input_ids, **_: torch.cat([input_ids, tokens], 1))
+def writes(folder, text):
+    """The reply of a thinking model that writes this text, and has room for no more."""
+    tokens = tokenizer().encode(text)
+    model = local(folder, THINKING, max_tokens=len(tokens))
+    model.model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, torch.tensor(tokens.pop(0)), 99))
     return model.reply(ASKED)
 
 
@@ -56,19 +59,9 @@ def test_a_model_that_thinks_and_the_papers_settings_get_room(folder):
     assert local(folder, chat_template_args={"enable_thinking": False}).settings["max_tokens"] == 256
 
 
-def test_a_released_run_keeps_the_settings_that_it_recorded(folder):
-    recorded = local(folder, THINKING, "benchmark", rules_version=1).settings
-    assert recorded | {"revision": ""} == {
-        **{"revision": "", "decoding": "generate", "temperature": 0.0, "image_splitting": None},
-        **{"model_image_size": None, "dtype": "float32", "max_tokens": 256, "repetition_penalty": 1.05},
-    }
-
-
 def test_a_letter_is_never_chosen_inside_a_thought(folder, monkeypatch):
     with pytest.raises(SateGymError, match="opens a thought"):
         local(folder, THINKING, decoding="choose")
-    with pytest.warns(SateGymWarning, match="opens a thought"):
-        local(folder, decoding="choose", rules_version=1)
     model = local(folder, decoding="choose", chat_template_args={"enable_thinking": False})
     assert model.reply(ASKED).text in "AB" and model.settings["chat_template_args"] == {"enable_thinking": False}
     monkeypatch.setattr(model.formatter.tokenizer, "decode", lambda token, **_: "[THINK]" if token > 99 else "A")
@@ -78,9 +71,8 @@ def test_a_letter_is_never_chosen_inside_a_thought(folder, monkeypatch):
         model.reply(ASKED)
 
 
-def test_a_thought_that_the_template_opened_and_the_limit_cut_is_no_answer(folder, monkeypatch):
-    model = local(folder, THINKING, reuse=False)
-    cut, whole = (writes(model, text, monkeypatch) for text in ("Answer: A? \\boxed{A} but", "A?</think>B<|im_end|>"))
+def test_a_thought_that_the_template_opened_and_the_limit_cut_is_no_answer(folder):
+    cut, whole = (writes(folder, text) for text in ("Answer: A? \\boxed{A} but", "A?</think>B<|im_end|>"))
     assert (cut.status, read_reply(cut.text, {}, cut_off=True), read_reply(whole.text, {})) == ("cut_off", None, "B")
 
 
@@ -184,13 +176,26 @@ def test_only_settings_that_go_unheeded_draw_a_warning(folder, rings, tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("causal", "masked"), [(True, False), (False, False), (True, True)])
-def test_attention_by_head_is_the_librarys_own(causal, masked):
+@pytest.mark.parametrize("tokens", [40, 1100], ids=["at once", "by head"])
+@pytest.mark.parametrize("masking", ["none", "causal", "random"])
+def test_attention_is_the_librarys_own(masking, tokens):
     torch.manual_seed(0)
-    query, key, value = torch.randn(2, 4, 600, 8), torch.randn(2, 2, 600, 8), torch.randn(2, 2, 600, 8)
-    module, mask = SimpleNamespace(is_causal=causal, num_key_value_groups=2), torch.rand(2, 1, 600, 600) < 0.5
+    query, (key, value) = torch.randn(2, 4, tokens, 8), torch.randn(2, 2, 2, tokens, 8)
+    module = SimpleNamespace(is_causal=False, num_key_value_groups=2)
+    hidden = {"causal": torch.ones(1, 1, tokens, tokens).triu(1) > 0, "random": torch.rand(2, 1, tokens, tokens) < 0.5}
+    mask = hidden[masking] * torch.finfo().min if masking in hidden else None
     ours, theirs = (
-        attend(module, query, key, value, mask if masked else None, scaling=0.3)[0]
+        attend(module, query, key, value, mask, scaling=0.3)[0]
         for attend in (cpu_attention.attention, cpu_attention.sdpa_attention_forward)
     )
     assert torch.allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_architecture_replies_as_it_does_with_the_librarys_attention(architecture, tmp_path):
+    folder = save_tiny_model(architecture, tmp_path)
+    ours, theirs = (local(folder, decoding="choose", dtype=dtype) for dtype in ("bfloat16", "float32"))
+    ours.model.float().load_state_dict(theirs.model.state_dict())  # so that rounding cannot hide a difference
+    asked = [Message("user", (Picture(np.random.default_rng(0).integers(256, size=(112, 112, 3), dtype="u1")), "?"))]
+    own, wanted = (model.reply(Request(asked, "ABC")).probabilities for model in (ours, theirs))
+    assert own == pytest.approx(wanted, abs=1e-4)

@@ -10,7 +10,7 @@ import torch
 from sate_gym.core.errors import SettingError
 from train_grpo import models
 from train_grpo.config import Recipe
-from train_grpo.forward.plain_path import scorer_for
+from train_grpo.forward.log_probs import scorer_for
 from train_grpo.sampling import sharding
 from train_grpo.sampling.merging import merged
 from train_grpo.sampling.sampler import Sampler
@@ -22,7 +22,7 @@ ADAPTERS = ".vllm"
 """The folder in the output folder through which a server is handed the adapter."""
 
 
-class Player:
+class Actor:
     """Loads the model `start`.
 
     Attributes:
@@ -49,7 +49,7 @@ class Player:
         if recipe.vllm_url:
             seen_as = f"{(recipe.vllm_out or str(out)).rstrip('/')}/{ADAPTERS}"
             client = VllmClient(recipe.group(VllmServer))
-            self._server = Served(client, self.sampler.scorer, self.sampler.ends, out / ADAPTERS, seen_as)
+            self._server = Served(client, self.sampler, out / ADAPTERS, seen_as)
             self.sampler.engine = self._server
 
     def join(self, accelerator: Any, colocated: Any) -> None:
@@ -58,7 +58,7 @@ class Player:
         if self._copy:
             sharding.check(accelerator)
         if colocated is not None:
-            self.sampler.engine = Colocated(colocated, self.sampler.scorer, self.sampler.ends)
+            self.sampler.engine = Colocated(colocated, self.sampler)
 
     @contextmanager
     def sampling(self, step: int, temperature: float) -> Iterator[None]:
@@ -69,7 +69,7 @@ class Player:
             self.model.eval()
             if not self.with_vllm:
                 held.enter_context(self._gathered())
-                held.enter_context(self._merged() if self.sampler.queued else nullcontext())
+                held.enter_context(nullcontext() if self.sampler.choosing else self._merged())
             elif step != self._synced_at:
                 self._sync(step)
             with self._accelerator.autocast():

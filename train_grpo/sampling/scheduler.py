@@ -1,0 +1,94 @@
+"""Run many episodes with one model, each at its own pace.
+
+A policy is an ordinary function that calls its model. So each episode runs in a greenlet, which pauses in that call
+until the reply is ready. Nothing is ever concurrent, and the order of all work is the same every time.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from greenlet import getcurrent, greenlet
+
+from sate_agents.chat import ChatModel, Reply, Request
+from sate_agents.policy import Episode, Policy, only_result
+
+T = TypeVar("T")
+
+CALLS = "calls"
+"""Where in an episode's memo the sampler records its replies."""
+
+
+@dataclass(frozen=True, eq=False)
+class RunningEpisode(Generic[T]):
+    """An episode that has begun. `take` is handed each decision, and returns a result once the episode has ended."""
+
+    episode: Episode
+    policy: Policy
+    take: Callable[[Any], T | None]
+    close: Callable[[], None] = lambda: None
+
+    def finish(self) -> T:
+        with closing(self):
+            while True:
+                decision = only_result(self.policy.act_many([self.episode]))
+                if (result := self.take(decision)) is not None:
+                    return result
+
+
+class QueuedModel(ChatModel):
+    """A model for `run_episodes`: it takes requests at any time, and hands back each reply as soon as it is written."""
+
+    def reply(self, request: Request) -> Reply:
+        scheduler = getcurrent().parent
+        if scheduler is None:
+            raise RuntimeError("The model under training replies only within run_episodes, and on its thread.")
+        reply: Reply = scheduler.switch(request)
+        return reply
+
+    @abstractmethod
+    def submit(self, request: Request) -> None:
+        """Begin on a reply."""
+
+    @abstractmethod
+    def collect(self) -> Sequence[tuple[Request, Reply]]:
+        """Work until at least one reply is ready."""
+
+    @abstractmethod
+    def abandon(self) -> None:
+        """Drop whatever is under way."""
+
+
+def run_episodes(episodes: Iterator[RunningEpisode[T]], width: int, model: Any) -> list[T]:
+    """Each episode's result, in order. At most `width` have begun and not ended.
+
+    An episode goes on as soon as its own reply is ready, and one that ends makes room for the next. `model` is the one
+    that their policies ask.
+    """
+    results: dict[int, T] = {}
+    waiting: dict[int, tuple[int, greenlet]] = {}
+    numbered = enumerate(episodes)
+
+    def carry_on(number: int, task: greenlet, *reply: Reply) -> None:
+        request_or_result = task.switch(*reply)
+        if task.dead:
+            results[number] = request_or_result
+        else:
+            waiting[id(request_or_result)] = number, task
+            model.submit(request_or_result)
+
+    try:
+        while True:
+            while len(waiting) < width and (new := next(numbered, None)):
+                carry_on(new[0], greenlet(new[1].finish))
+            if not waiting:
+                return [results[number] for number in sorted(results)]
+            for request, reply in model.collect():
+                carry_on(*waiting.pop(id(request)), reply)
+    finally:
+        if isinstance(model, QueuedModel):
+            model.abandon()
+        for _, task in waiting.values():
+            task.throw()  # which closes its episode
