@@ -14,9 +14,8 @@ from accelerate import PartialState
 from sate_agents.evaluation import evaluate
 from sate_agents.models.local.prefix_cache import one_encoder
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
-from sate_agents.sate.fixed_views import FixedViews
-from sate_agents.sate.settings import Viewing
-from sate_agents.specs import config_for, make_policy
+from sate_agents.registration import config_for, make_policy
+from sate_agents.sate.fixed_views import FixedViews, Viewing
 from sate_gym.core.errors import SateGymError, printable
 from sate_gym.core.files import write_json
 from sate_gym.core.tables import aligned

@@ -15,8 +15,8 @@ import numpy as np
 
 from sate_agents.chat import ChatModel
 from sate_agents.policy import Episode, Policy
+from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
-from sate_agents.specs import make_policy
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.references import weighted
 from sate_gym.core.sources import DataSummary, scheme_of

@@ -5,19 +5,24 @@
 1.0
 """
 
-from sate_agents import builtin
+from sate_agents import settings
 from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
 from sate_agents.chat_env import ChatEnv
 from sate_agents.config import Config, load_config
 from sate_agents.evaluation import Result, estimate, evaluate
 from sate_agents.grid import evaluate_grid
+from sate_agents.models import settings as model_settings
 from sate_agents.models.registration import make_model, register_provider
-from sate_agents.players import Players, register_players
 from sate_agents.policy import Episode, EpisodeFailure, Policy
-from sate_agents.sate.chat_policy import ChatPolicy
-from sate_agents.specs import make_policy
+from sate_agents.registration import Players, make_policy, register_players
+from sate_agents.sate.chat_policy import ChatPolicy, SateChatSettings
+from sate_agents.sate.fixed_views import Viewing
+from sate_agents.svag import settings as svag_settings
+from sate_agents.wrapper import PolicyWrapper
 from sate_gym.runs.records import Decision, Usage
+from sate_gym.sate.env import SateSettings
 from sate_gym.sate.replies import read_reply
+from sate_gym.svag.env import SvagSettings
 
 __all__ = [
     "ChatEnv",
@@ -31,6 +36,7 @@ __all__ = [
     "Picture",
     "Players",
     "Policy",
+    "PolicyWrapper",
     "Reply",
     "Request",
     "Result",
@@ -46,4 +52,8 @@ __all__ = [
     "register_provider",
 ]
 
-builtin.register()
+Config.declare(SateSettings, SvagSettings, *settings.GROUPS, SateChatSettings, Viewing)
+Config.declare(*model_settings.GROUPS, *svag_settings.GROUPS)
+register_players("SATE-Active-v0", "sate_agents.sate:PLAYERS")
+register_players("SATE-Passive-v0", "sate_agents.sate:PLAYERS")
+register_players("SVAG-Grounding-v0", "sate_agents.svag.policies:PLAYERS")

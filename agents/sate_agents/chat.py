@@ -3,17 +3,22 @@
 import hashlib
 import math
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from PIL import Image
 
-from sate_agents.policy import EpisodeFailure
+from sate_agents.config import Config
+from sate_agents.policy import EpisodeFailure, only_result
+from sate_agents.settings import Sampling
+from sate_gym.core.errors import SateGymWarning
 from sate_gym.core.images import Pixels
 from sate_gym.runs.records import Usage
 
@@ -172,6 +177,36 @@ class ChatModel(ABC):
             One result for each request, in order. An `EpisodeFailure` in the place of a reply fails that episode alone.
         """
         return [self.reply(request) for request in requests]
+
+
+class Sampled:
+    """What a policy asks its model through. Each request gets the sampling values, and each reply is a `Reply`."""
+
+    def __init__(self, model: ChatModel, config: Config) -> None:
+        self._model = model
+        self._values = {} if model.configured else msgspec.structs.asdict(config.group(Sampling))
+        given = {name: value for name, value in self._values.items() if name in config.given}
+        self.settings: dict[str, Any] = {**given, **model.settings}
+        """The model's own, with the sampling values that it is handed."""
+
+    def reply(self, request: Request) -> Reply:
+        return only_result(self.reply_many([request]))
+
+    def reply_many(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
+        replies = self._model.reply_many([replace(request, **self._values) for request in requests])
+        return [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
+
+
+class WarnOnce:
+    """Call it with a warning. Each is given once, however many turns and threads have cause for it."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, object] = {}
+
+    def __call__(self, message: str) -> None:
+        call = object()
+        if self._first.setdefault(message, call) is call:  # one step, so no lock is needed
+            warnings.warn(message, SateGymWarning, stacklevel=1)
 
 
 def rough_tokens(messages: Sequence[Message]) -> int:

@@ -1,18 +1,19 @@
 """Any of the environments as a conversation, for trainers and evaluators that bring their own model."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import gymnasium as gym
 
 from sate_agents.chat import ChatModel, Message, Reply, Request
-from sate_agents.config import Configs, load_config
+from sate_agents.config import Configs, load_config, warn_of_unused
 from sate_agents.models.openai_format import OpenAIFormat
 from sate_agents.models.settings import PictureEncoding
+from sate_agents.registration import players_of
 from sate_agents.rollout import Rollout
 from sate_agents.settings import Wrapping
-from sate_agents.specs import players_of, warn_of_unused
 from sate_gym.core.arguments import chosen_index
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.spaces import UnicodeText
@@ -66,11 +67,12 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
             self.episodes = EpisodeSet(env_id, first.other_split("train"), options, wrappers)
         players = players_of(self.episodes.env_id)
         self._policy = players.adjusted(players.chat_policy(_Caller(), whole, model_name), whole)
-        self._format = OpenAIFormat(whole.group(PictureEncoding))
+        self._format = OpenAIFormat(whole.group(PictureEncoding), whole.paper_defaults)
         warn_of_unused(whole, "a ChatEnv")
         self.observation_space, self.action_space = _Conversations(), UnicodeText()
         self._rollout: Rollout | None = None
         self._request: Request | None = None
+        self._replies: list[Reply] = []  # of the turn under way
 
     @property
     def record(self) -> EpisodeRecord | None:
@@ -110,29 +112,28 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
             raise gym.error.ResetNeeded("No episode is under way. Call reset() before step().")
         if not isinstance(action, str | Reply):
             raise SettingError(f"In a ChatEnv, an action is a model's reply, not {quoted(action)}.")
-        self._rollout.episode.memo.setdefault(_REPLIES, []).append(Reply(action) if isinstance(action, str) else action)
+        self._replies.append(Reply(action) if isinstance(action, str) else action)
         return self._play_until_asked(self._rollout)
 
     def close(self) -> None:
         """Let go of the episode under way."""
         if self._rollout is not None:
             self._rollout.close()
-        self._request = None
+        self._request, self._replies = None, []
 
     def _play_until_asked(self, rollout: Rollout) -> tuple[Messages, float, bool, bool, Info]:
         """Policies hold no state, so a turn can be taken from its start again each time that it has one more reply."""
         episode, before = rollout.episode, len(rollout.episode.rewards)
         said: list[Message] = []
         while rollout.record is None:
-            replies: list[Reply] = episode.memo.setdefault(_REPLIES, [])
-            episode.memo[_UNREAD] = iter(replies)
+            _UNREAD.set(iter(self._replies))
             try:
                 rollout.advance(self._policy.act(episode))
             except _Asked as asked:
                 self._request, said = asked.request, []
                 break
-            said = [Message("assistant", (reply.text,)) for reply in replies[-1:]]
-            replies.clear()
+            said = [Message("assistant", (reply.text,)) for reply in self._replies[-1:]]
+            self._replies.clear()
         request = self._request or Request([])
         info = episode.info | {"index": rollout.index, "letters": request.letters}
         if episode.decisions:
@@ -145,7 +146,7 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
         return messages, float(sum(episode.rewards[before:])), over and not rollout.truncated, rollout.truncated, info
 
 
-_REPLIES, _UNREAD = "replies_of_this_turn", "replies_not_yet_read"
+_UNREAD: ContextVar[Iterator[Reply]] = ContextVar("unread_replies")
 
 
 class _Asked(Exception):
@@ -159,7 +160,7 @@ class _Caller(ChatModel):
     configured = True
 
     def reply(self, request: Request) -> Reply:
-        reply: Reply | None = next(request.memo[_UNREAD], None)
+        reply = next(_UNREAD.get(), None)
         if reply is None:
             raise _Asked(request)
         return reply

@@ -1,15 +1,16 @@
 """The settings of an evaluation: defaults, then a checkpoint's, then presets and files in order, then the caller's."""
 
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from sate_agents.settings import Spending
+from sate_agents.settings import RunSettings
 from sate_gym.core.arguments import EnvSettings
-from sate_gym.core.errors import DataError, SettingError, quoted
+from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
 from sate_gym.core.files import read_json, write_json
 from sate_gym.core.setting_fields import STORED
 from sate_gym.core.setting_files import MAX_SETTINGS_BYTES, read_settings
@@ -63,8 +64,8 @@ def load_config(sources: Configs = None, /, **settings: Any) -> Config:
     for source in [sources] if isinstance(sources, Config | str | os.PathLike) else sources or ():
         config = config.updated(source) if isinstance(source, Config) else _with_file(config, source)
     config = config.updated(settings)
-    spending = config.replace().group(Spending)  # of a copy, as checking is no use of them
-    if spending.budget is not None and spending.prices is None:
+    run = config.replace().group(RunSettings)  # of a copy, as checking is no use of them
+    if run.budget is not None and run.prices is None:
         raise SettingError("A budget needs prices. Give those of a million tokens, as in --prices 1.25,10.")
     return config
 
@@ -86,6 +87,19 @@ def store_settings(folder: Path, **settings: Any) -> None:
     if foreign := given.keys() - storable:
         raise SettingError(f"A checkpoint cannot store {min(foreign)}. It can store: {', '.join(storable)}.")
     write_json(folder / STORED_FILE, {"format": STORED_FORMAT, "settings": msgspec.to_builtins(given)})
+
+
+def warn_of_unused(config: Config, user: str) -> None:
+    """Name the settings that were given in vain. Call it once every part has taken its own."""
+    if unused := config.unused():
+        cure = f"Leave {'it' if len(unused) == 1 else 'them'} out."
+        warnings.warn(f"Nothing in {user} uses {', '.join(unused)}. {cure}", SateGymWarning, stacklevel=4)
+
+
+def warn_ignored(config: Config, names: Iterable[str], reason: str) -> None:
+    """Tell the user which of these settings they gave in vain. A preset's or a checkpoint's pass without a word."""
+    if ignored := [name for name in config.replace().unused() if name in set(names)]:  # a copy has nothing taken yet
+        warnings.warn(f"{reason}, so {' and '.join(ignored)} will be ignored.", SateGymWarning, stacklevel=3)
 
 
 def _with_file(config: Config, source: ConfigSource) -> Config:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sate_agents.config import Config, Configs, load_config
-from sate_agents.evaluation import Result, estimate, evaluate
-from sate_agents.job import Estimate
-from sate_agents.specs import PolicyLike, spec_of
+from sate_agents.evaluation import Estimate, Result, estimate, evaluate
+from sate_agents.registration import spec_of
+from sate_agents.wrapper import PolicyLike
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.fingerprints import described, fingerprint

@@ -8,8 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sate_agents.budget import Budget
-from sate_agents.policy import EpisodeFailure, Policy, ServiceUnavailable
+from sate_agents.policy import FORCED, EpisodeFailure, Policy, ServiceUnavailable
 from sate_agents.rollout import Rollout
 from sate_gym.core.allocator import share_heaps
 from sate_gym.core.errors import SateGymWarning
@@ -21,12 +20,78 @@ from sate_gym.runs.writer import RunWriter
 OUTAGE_LIMIT = 5
 """The run stops once this many episodes in a row have found the service unavailable."""
 
+_NO_USAGE = (
+    "The policy reports no token usage, so the budget cannot stop this run. Have it return a Reply or a Decision with "
+    "`usage`, or leave the budget out."
+)
+
+
+class Budget:
+    """Admits episodes and turns while they would fit, with those under way, at the price of the dearest so far.
+
+    Holding new episodes back spends the last of the money on finishing some, rather than on starting many. The first
+    episode goes alone, since nothing is known of prices until it ends.
+    """
+
+    def __init__(self, allowance: float = math.inf, dearest_turn: float = 0.0) -> None:
+        self.allowance = allowance
+        self.spent = 0.0
+        self._dearest_turn = dearest_turn
+        self._dearest_episode = math.inf
+        self._turns = self._episodes = 0
+        self._changed = threading.Condition()
+
+    def begin_episode(self, stop: threading.Event) -> None:
+        """Wait for room for one more episode, or until no other is under way. `end_episode` must follow."""
+        with self._changed:
+            while self._episodes and not stop.is_set() and not self._fits(self._episodes + 1, self._dearest_episode):
+                self._changed.wait(0.2)
+            self._episodes += 1
+
+    def end_episode(self, cost: float | None) -> None:
+        """`cost` is that of the whole episode, or None if it did not finish."""
+        with self._changed:
+            self._episodes -= 1
+            if cost is not None:
+                self._dearest_episode = cost if self._dearest_episode == math.inf else max(self._dearest_episode, cost)
+            self._changed.notify_all()
+
+    def admit(self, stop: threading.Event) -> bool:
+        """Wait for room for one more turn. False if there will be none; otherwise `settle` must follow."""
+        with self._changed:
+            while not stop.is_set():
+                if self._fits(self._turns + 1, self._dearest_turn):
+                    self._turns += 1
+                    return True
+                if self._turns == 0:
+                    break
+                self._changed.wait(0.2)
+            return False
+
+    def settle(self, cost: float) -> None:
+        with self._changed:
+            self._turns -= 1
+            self.spent += cost
+            self._dearest_turn = max(self._dearest_turn, cost)
+            self._changed.notify_all()
+
+    def _fits(self, count: int, price: float) -> bool:
+        return self.spent < self.allowance and count * price <= self.allowance - self.spent
+
 
 class Loop:
     """Plays the episodes of `writer.share` that the folder lacks.
 
-    Threads, rather than an event loop, carry the episodes in flight: policies stay ordinary functions, and the call
-    works unchanged where a loop is already running, as in a notebook.
+    A worker takes a batch of episodes forward a turn at a time. A batched policy has one worker, and any other has one
+    thread for each episode in flight. With threads, and no event loop, policies stay ordinary functions, and the call
+    works unchanged in a notebook.
+
+    Attributes:
+        todo: The indices to play.
+        finished: How many of them have ended.
+        failures: Why episodes failed, by index.
+        stopped: Why the loop gave up early, if it was not for an exception.
+        on_progress: Called after every turn and failure.
     """
 
     def __init__(
@@ -36,109 +101,44 @@ class Loop:
         self.finished = 0
         self.failures: dict[int, str] = {}
         self.stopped: str | None = None
-        """Why the loop gave up early, if it was not for an exception."""
         self.on_progress: Callable[[], None] = lambda: None
-        self.on_failing_replies: Callable[[str], None] | None = None
-        """Called once, as soon as many replies have been unreadable, cut off or refused, with what to tell the user."""
-        self._tally = ReplyTally()
         self._episodes, self._policy, self._writer, self._budget = episodes, policy, writer, budget
-        self._notify = notify
-        self._manifest = writer.before.manifest
+        self._notify, self._manifest = notify, writer.before.manifest
         self._queue = iter(self.todo)
-        self._stop = threading.Event()
-        self._guard = threading.Lock()
+        self._stop, self._guard = threading.Event(), threading.Lock()
         self._outages = 0
+        self._tally, self._alarmed = ReplyTally(), False
         self._unmetered = math.isfinite(budget.allowance)
 
     def play(self, concurrency: int) -> None:
         """Returns, or raises what stopped it, once nothing is in flight."""
-        if self._policy.batched:
-            self._play_in_step(concurrency)
-        elif concurrency > 1 or self._policy.concurrency > 1:
+        if self._policy.batched or concurrency == self._policy.concurrency == 1:
+            self._work(concurrency)
+        else:
             if not math.isfinite(self._budget.allowance):  # a run that may stop early should first cover many scenes
                 self._queue = iter(_by_scene(self._episodes, self.todo))
-            self._play_in_threads(min(concurrency, len(self.todo)))
-        else:
-            self._work()
+            self._work_in_threads(min(concurrency, len(self.todo)))
         if self._writer.trouble:
             raise self._writer.trouble
 
-    def _work(self) -> None:
-        while True:
-            self._budget.begin_episode(self._stop)
-            cost = None
-            try:
-                if (rollout := self._next()) is None:
-                    return
-                cost = self._play(rollout)
-            finally:
-                self._budget.end_episode(cost)
-
-    def _play(self, rollout: Rollout) -> float | None:
-        """Returns what the episode cost, if it finished."""
-        try:
-            while rollout.record is None and self._admit():
-                self._turn(rollout)
-        except EpisodeFailure as failure:
-            self._fail(rollout, failure)
-        finally:
-            rollout.close()
-        return None if rollout.record is None else sum(map(self._cost, rollout.record.turns))
-
-    def _cost(self, turn: Decision) -> float:
-        return self._manifest.cost(turn.usage, turn.reader_usage) or 0.0
-
-    def _admit(self) -> bool:
-        admitted = self._budget.admit(self._stop)
-        if not admitted:
-            self._give_up("the budget is used up; raise --budget to go on")
-        return admitted
-
-    def _turn(self, rollout: Rollout) -> None:
-        cost = 0.0
-        try:
-            decision = self._save(rollout, self._policy.act(rollout.episode))
-            cost = self._cost(decision)
-            self._check_usage(decision, rollout)
-        except EpisodeFailure as failure:
-            cost = self._manifest.cost(failure.usage, Usage()) or 0.0
-            raise
-        finally:
-            self._budget.settle(cost)
-
-    def _check_usage(self, decision: Decision, rollout: Rollout) -> None:
-        """A budget can only count what the policy reports. Its first episode shows whether it reports anything."""
-        with self._guard:
-            self._unmetered &= not (decision.usage.input_tokens or decision.usage.output_tokens)
-            warn = self._unmetered and rollout.record is not None and decision.status != "refused"
-            self._unmetered &= not warn
-        if warn:
-            warnings.warn(
-                "The policy reports no token usage, so the budget cannot stop this run. Have it return a Reply or a "
-                "Decision with `usage`, or leave the budget out.",
-                SateGymWarning,
-                stacklevel=1,
-            )
-
-    def _play_in_threads(self, count: int) -> None:
+    def _work_in_threads(self, count: int) -> None:
         errors: list[BaseException] = []
-        done = [threading.Event() for _ in range(count)]
+        started: list[threading.Event] = []
 
-        def work(finished: threading.Event) -> None:
+        def work(ended: threading.Event) -> None:
             try:
-                self._work()
+                self._work(1)
             except BaseException as error:
                 errors.append(error)
                 self._stop.set()
             finally:
-                finished.set()
+                ended.set()
 
         share_heaps()
-        started = []
         try:
-            for finished in done:
-                threading.Thread(target=work, args=(finished,), daemon=True).start()
-                started.append(finished)
+            for ended in [threading.Event() for _ in range(count)]:
+                threading.Thread(target=work, args=(ended,), daemon=True).start()
+                started.append(ended)
             _wait(started)
         except KeyboardInterrupt:
             self._stop.set()
@@ -150,43 +150,32 @@ class Loop:
         if errors:
             raise errors[0]
 
-    def _play_in_step(self, size: int) -> None:
+    def _work(self, size: int) -> None:
         batch: list[Rollout] = []
         try:
-            while not self._stop.is_set():
-                while len(batch) < size and (rollout := self._next()):
+            while True:
+                while len(batch) < size and (rollout := self._begin()):
                     batch.append(rollout)
                 if not batch:
                     return
-                batch = self._step_together(batch)
+                if not self._budget.admit(self._stop):
+                    return self._give_up("the budget is used up; raise --budget to go on")
+                self._take_turn(batch)
+                for rollout in [one for one in batch if one.record is not None or one.index in self.failures]:
+                    batch.remove(rollout)
+                    self._end(rollout)
         finally:
             for rollout in batch:
-                rollout.close()
+                self._end(rollout)
 
-    def _step_together(self, batch: list[Rollout]) -> list[Rollout]:
-        try:
-            choices = self._policy.act_many([rollout.episode for rollout in batch])
-        except EpisodeFailure as failure:
-            choices = [failure] * len(batch)
-        going = []
-        with _uninterrupted():
-            for rollout, choice in zip(batch, choices, strict=True):
-                if isinstance(choice, EpisodeFailure):
-                    self._fail(rollout, choice)
-                else:
-                    self._save(rollout, choice)
-                    if rollout.record is None:
-                        going.append(rollout)
-                        continue
-                rollout.close()
-        return going
-
-    def _next(self) -> Rollout | None:
+    def _begin(self) -> Rollout | None:
         """The next episode that needs the policy, with any turns that were saved before taken again."""
         while True:
+            self._budget.begin_episode(self._stop)
             with self._guard:
                 index = None if self._stop.is_set() else next(self._queue, None)
             if index is None:
+                self._budget.end_episode(None)
                 return None
             rollout = Rollout(self._episodes, index, self._manifest.access, self._manifest.seed, self._stop)
             rollout.episode.keeps_pictures = not self._policy.frees_pictures
@@ -194,26 +183,62 @@ class Loop:
             if rollout.record is None:
                 return rollout
             self._note_progress(rollout)
-            rollout.close()
+            self._end(rollout)
 
-    def _save(self, rollout: Rollout, choice: Any) -> Decision:
+    def _end(self, rollout: Rollout) -> None:
+        rollout.close()
+        self._budget.end_episode(None if rollout.record is None else sum(map(self._cost, rollout.record.turns)))
+
+    def _take_turn(self, batch: Sequence[Rollout]) -> None:
+        cost = 0.0
+        try:
+            choices = self._ask(batch)
+            with _uninterrupted():
+                for rollout, choice in zip(batch, choices, strict=True):
+                    try:
+                        cost += self._cost(self._advance(rollout, choice))
+                    except EpisodeFailure as failure:
+                        cost += self._manifest.cost(failure.usage, Usage()) or 0.0
+                        self._fail(rollout, failure)
+        finally:
+            self._budget.settle(cost)
+
+    def _ask(self, batch: Sequence[Rollout]) -> Sequence[Any]:
+        episodes = [rollout.episode for rollout in batch]
+        try:
+            return self._policy.act_many(episodes) if self._policy.batched else [self._policy.act(*episodes)]
+        except EpisodeFailure as failure:
+            return [failure] * len(batch)
+
+    def _advance(self, rollout: Rollout, choice: Any) -> Decision:
         def keep(decision: Decision) -> None:
-            if decision.reply is not None or "forced" in decision.details:
+            if decision.reply is not None or FORCED in decision.details:
                 self._writer.add_turn(PendingTurn(rollout.index, rollout.episode.turn, decision))
 
-        with _uninterrupted():
-            decision = rollout.advance(choice, keep)
-            self._note_progress(rollout)
-        self._check_replies(rollout.index, decision)
+        if isinstance(choice, EpisodeFailure):
+            raise choice
+        decision = rollout.advance(choice, keep)
+        self._note_progress(rollout)
+        if doubt := self._doubt(rollout, decision):
+            warnings.warn(doubt, SateGymWarning, stacklevel=1)
         return decision
 
-    def _check_replies(self, index: int, decision: Decision) -> None:
+    def _cost(self, turn: Decision) -> float:
+        return self._manifest.cost(turn.usage, turn.reader_usage) or 0.0
+
+    def _doubt(self, rollout: Rollout, decision: Decision) -> str:
+        """What the user should be told at once, each only once: a budget that counts nothing, or failing replies."""
         with self._guard:
-            self._tally.add(index, decision)
-            if (tell := self.on_failing_replies) is None or not self._tally.alarming:
-                return
-            self.on_failing_replies, message = None, self._tally.failing_replies()
-        tell(message)
+            self._tally.add(rollout.index, decision)
+            if decision.usage.input_tokens or decision.usage.output_tokens:
+                self._unmetered = False
+            if self._unmetered and rollout.record is not None and decision.status != "refused":
+                self._unmetered = False
+                return _NO_USAGE
+            if self._tally.alarming and not self._alarmed:
+                self._alarmed = True
+                return self._tally.failing_replies()
+        return ""
 
     def _note_progress(self, rollout: Rollout) -> None:
         if rollout.record is not None:

@@ -3,18 +3,25 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
 
-from sate_gym.core.errors import SateGymError
+from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.video import Video
 from sate_gym.runs.records import Access, Decision, Usage
 
 T = TypeVar("T")
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
+
+MASKED = "masked_actions"
+"""A key of `info`: the actions that `Episode.without` has taken away on this turn."""
+FORCED = "forced"
+"""A key of a decision's `details`: its action was imposed, and is not the one that its reply names, if it has one."""
 
 
 class EpisodeFailure(SateGymError):
@@ -97,6 +104,22 @@ class Episode:
             self.memo["rng"] = self.turn, rng
         return rng  # type: ignore[no-any-return]
 
+    def without(self, *actions: int) -> "Episode":
+        """A copy in whose latest `action_mask` these actions are not legal, for a `PolicyWrapper` to ask about.
+
+        Without both moves, a SATE model that writes its reply is told that it can no longer move. One that chooses
+        its letter sees the usual prompt, and chooses among the rest.
+
+        Args:
+            *actions: Those to take away, such as `Action.LEFT` and `Action.RIGHT`.
+        """
+        if "action_mask" not in self.info:
+            raise SettingError("This environment's info has no action_mask, so no action can be taken away.")
+        mask = np.array(self.info["action_mask"])
+        mask[list(actions)] = 0
+        info = self.info | {"action_mask": mask, MASKED: {*self.info.get(MASKED, ()), *actions}}
+        return replace(self, infos=[*self.infos[:-1], info])
+
 
 class Policy(ABC):
     """Chooses actions. Subclass this and write `act`.
@@ -135,6 +158,33 @@ def check_not_stopped(stop: threading.Event) -> None:
     """Leave the episode to be done if the run is stopping. Call it between the steps of a long turn."""
     if stop.is_set():
         raise EpisodeFailure("The run is stopping.")
+
+
+def run_together(
+    turns: Sequence[Generator[Asked, Answer, T]], ask_many: Callable[[list[Asked]], Sequence[Answer | EpisodeFailure]]
+) -> list[T | EpisodeFailure]:
+    """Take several turns in step, so that what they ask goes out in batches.
+
+    Each turn yields what it asks, and is sent the answer, or has the failure raised in it. Returns what each returned.
+    """
+    results: dict[int, T | EpisodeFailure] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(turns)))
+    try:
+        while answers:
+            asking = {}
+            for number, answer in answers.items():
+                turn = turns[number]
+                try:
+                    asking[number] = turn.throw(answer) if isinstance(answer, EpisodeFailure) else turn.send(answer)
+                except StopIteration as finished:
+                    results[number] = finished.value
+                except EpisodeFailure as failure:
+                    results[number] = failure
+            answers = dict(zip(asking, ask_many(list(asking.values())), strict=True)) if asking else {}
+    finally:
+        for turn in turns:
+            turn.close()
+    return [results[number] for number in range(len(turns))]
 
 
 def only_result(results: Sequence[T | EpisodeFailure]) -> T:

@@ -1,13 +1,13 @@
 """The settings of a run as a whole, and those that every chat policy shares."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from sate_gym.core.setting_fields import STORED, Amount, Group, Location, Parse, Prefix, one_or_more
-from sate_gym.runs.records import RULES_VERSION, Prices
+from sate_gym.core.setting_fields import STORED, Amount, Count, Group, Location, Parse, Positive, Prefix, one_or_more
+from sate_gym.runs.records import Prices
 
 _DECIMAL_COMMA = "a comma separates the prices, so write decimals with a point, as in 0.25,2, and a free input as 0.0"
 
@@ -20,9 +20,8 @@ def _prices(value: Any) -> Any:
             raise ValueError(f"give INPUT,OUTPUT or INPUT,OUTPUT,CACHED for a million tokens; {_DECIMAL_COMMA}")
         whole = isinstance(value, str) and re.fullmatch(r"\d+(,\d+)+", value.strip())
         numbers = list(map(float, parts))
-        if whole and (numbers[0] == 0 < numbers[1] or max(numbers[2:], default=0) > numbers[0]):
-            raise ValueError(f"that is ambiguous: {_DECIMAL_COMMA}")
-        if whole and any(re.fullmatch(r"0\d+", part.strip()) for part in parts):
+        implausible = numbers[0] == 0 < numbers[1] or max(numbers[2:], default=0) > numbers[0]
+        if whole and (implausible or any(re.fullmatch(r"0\d+", part.strip()) for part in parts)):
             raise ValueError(f"that is ambiguous: {_DECIMAL_COMMA}")
         value = dict(zip(("input", "output", "cached"), numbers, strict=False))
     prices = msgspec.convert(value, Prices, strict=False)
@@ -31,57 +30,60 @@ def _prices(value: Any) -> Any:
     return prices
 
 
-class Concurrency(Group, frozen=True):
-    """How much is done at once."""
-
-    concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
-    """How many episodes to have in flight. By default, the policy's own choice."""
-
-
-class Spending(Group, frozen=True):
-    """What a run may cost."""
+class RunSettings(Group, frozen=True):
+    """What a run may cost, and how much it does at once."""
 
     prices: Annotated[Prices | None, Parse(_prices)] = None
-    """The prices of a million tokens, as `INPUT,OUTPUT` or `INPUT,OUTPUT,CACHED`."""
-    reader_prices: Annotated[Prices | None, Parse(_prices)] = None
-    """The same for the second model that reads replies. By default it is priced like the first."""
+    """The prices of a million tokens, as `INPUT,OUTPUT` or `INPUT,OUTPUT,CACHED`. Without them, no cost is shown."""
     budget: Amount | None = None
-    """Stop when the run has cost this much."""
+    """Stop when the run has cost this much, over all its starts. It needs `prices`. By default there is no limit."""
+    concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    """How many episodes to have in flight. By default 16 for an API or a local model on a GPU, 64 for vLLM and SGLang,
+    4 for llama.cpp, Ollama or a local model on a CPU, and 1 for a baseline."""
+    reader_prices: Annotated[Prices | None, Parse(_prices)] = None
+    """The prices of the second model that `reader` names. By default it is priced like the first."""
+
+
+class Prompting(Group, frozen=True):
+    """What a chat model is shown."""
+
+    prompt: Annotated[str, STORED, Location(("letter", "think", "plain"))] = "letter"
+    """`letter` asks for the answer alone, and `think` for reasoning first. Anything else is the path of a template."""
+    blind: bool = False
+    """Send the words without any picture, for a baseline that shows what the wording alone gives away."""
+
+
+class Sampling(Group, frozen=True):
+    """How a chat model writes its reply."""
+
+    temperature: Amount | None = 0.0
+    """0 is greedy, and null leaves it to the server."""
+    max_tokens: Annotated[Count | None, STORED] = None
+    """The most tokens in one reply. By default a server applies its own limit, and a local model may write 256 with
+    the `letter` prompt, 2,048 with another, 4,096 on SVAG, and 8,192 if it thinks."""
+    repetition_penalty: Positive | None = None
+    """Above 1, it discourages tokens that have been used. By default there is none."""
+
+
+class Decoding(Group, frozen=True):
+    """Whether a reply is written or chosen."""
+
+    decoding: Annotated[Literal["generate", "choose"], STORED] = "generate"
+    """`choose` takes the likeliest legal letter from one forward pass, and needs a local model."""
 
 
 class Wrapping(Group, frozen=True):
-    """What stands between the policy and the environment."""
+    """Gymnasium wrappers of your own."""
 
     wrappers: Annotated[list[Any], Location(), Parse(one_or_more)] = []
     """Classes, functions or `py:` references. Each is called with the environment, the first innermost."""
 
 
 class FactorySettings(Group, frozen=True):
-    """For a policy of your own."""
+    """A policy of your own."""
 
     policy_args: Annotated[dict[str, Any], Prefix("policy")] = {}
     """The arguments of a `py:` factory, as in `policy.threshold=60`."""
 
 
-class Rules(Group, frozen=True):
-    """Which release's defaults apply."""
-
-    rules_version: Annotated[int, Meta(ge=1, le=RULES_VERSION)] = RULES_VERSION
-    """1 gives the defaults and reply rules of release 0.1.0. A run that is resumed keeps its own without being told."""
-
-
-class PromptChoice(Group, frozen=True):
-    """How a chat model is spoken to."""
-
-    prompt: Annotated[str, STORED, Location(("letter", "think", "plain"))] = "letter"
-    """`letter`, `think`, or the path of a template."""
-
-
-class Blindness(Group, frozen=True):
-    """For a baseline that shows what the wording alone gives away."""
-
-    blind: bool = False
-    """The model gets no picture."""
-
-
-GROUPS = (Blindness, Concurrency, Spending, Wrapping, FactorySettings, Rules, PromptChoice)
+GROUPS = (RunSettings, Prompting, Sampling, Decoding, Wrapping, FactorySettings)

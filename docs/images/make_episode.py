@@ -10,7 +10,7 @@ import gymnasium as gym
 from PIL import Image
 
 from sate_agents import Episode, make_policy
-from sate_agents.specs import config_for
+from sate_agents.registration import config_for
 
 spec, index = f"hf:{sys.argv[1]}", int(sys.argv[2]) if len(sys.argv) > 2 else 3
 config = config_for(spec, None, {})

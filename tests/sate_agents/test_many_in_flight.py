@@ -11,7 +11,7 @@ from sate_gym import Action
 def test_a_scenes_questions_begin_together_unless_a_budget_may_end_the_run(tmp_path, monkeypatch, recwarn):
     write_pictures(tmp_path / "benchmark")
     write_records(tmp_path, [record(number) for number in range(8)])
-    monkeypatch.setattr(loop.Loop, "_play_in_threads", lambda self, count: self._work())  # so that the order shows
+    monkeypatch.setattr(loop.Loop, "_work_in_threads", lambda self, count: self._work(1))  # so that the order shows
 
     def order(name, **settings):
         asked = []

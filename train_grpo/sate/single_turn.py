@@ -14,8 +14,8 @@ from PIL import Image
 
 from sate_agents.chat import ChatModel
 from sate_agents.policy import Episode
+from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
-from sate_agents.specs import make_policy
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import read_text, replacing, write_json
 from sate_gym.core.images import Pixels, fit, load_rgb

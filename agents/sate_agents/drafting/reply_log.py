@@ -11,10 +11,10 @@ from typing import Literal
 
 import msgspec
 
-from sate_agents.budget import Budget
 from sate_agents.chat import ChatModel, Reply, Request
+from sate_agents.loop import Budget
 from sate_agents.policy import EpisodeFailure, only_result
-from sate_agents.settings import Spending
+from sate_agents.settings import RunSettings
 from sate_gym.core.errors import SateGymError, SateGymWarning
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import Usage
@@ -35,7 +35,7 @@ class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
 class ReplyLog(ChatModel):
     """Stands in for a model. A request that was made before gets the reply that it got then. Threads may share it."""
 
-    def __init__(self, model: ChatModel, spending: Spending) -> None:
+    def __init__(self, model: ChatModel, spending: RunSettings) -> None:
         self.settings, self.configured = model.settings, model.configured
         self.concurrency, self.batched = model.concurrency, model.batched
         self.stop = threading.Event()

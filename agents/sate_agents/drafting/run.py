@@ -17,15 +17,16 @@ from rich.console import Console
 from rich.progress import track
 
 from sate_agents.chat import ChatModel
-from sate_agents.config import Config, Configs
+from sate_agents.config import Config, Configs, warn_of_unused
 from sate_agents.drafting.measuring import Measured, Measurer
 from sate_agents.drafting.reply_log import ReplyLog, Stopped
 from sate_agents.drafting.subjects import Subject, find_subjects
 from sate_agents.drafting.writing import Writer
 from sate_agents.loop import OUTAGE_LIMIT
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
-from sate_agents.settings import Concurrency, Spending
-from sate_agents.specs import build, config_for, factory_settings, spec_of, warn_of_unused
+from sate_agents.registration import build, config_for, factory_settings, spec_of
+from sate_agents.settings import RunSettings
+from sate_agents.settings import RunSettings as Spending
 from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked, replacing
@@ -134,7 +135,7 @@ def draft_questions(
     replies = ReplyLog(_chat_model(model, whole), spending)
     if spending.budget is not None and replies.batched:
         raise SettingError("A budget applies to hosted models, and this one runs in batches here. Leave it out.")
-    concurrency = whole.group(Concurrency).concurrency or replies.concurrency
+    concurrency = whole.group(RunSettings).concurrency or replies.concurrency
     replies.concurrency, threads = concurrency, 1 if replies.batched else concurrency
     writer = Writer(replies, whole, None if template is None else Path(template).expanduser())
     existing = [subject.question.index for subject in subjects if not subject.blank]

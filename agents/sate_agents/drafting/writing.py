@@ -7,9 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from sate_agents.chat import ChatModel, Message, Picture, Request
+from sate_agents.chat import ChatModel, Message, Picture, Request, Sampled
 from sate_agents.config import Config
-from sate_agents.models.sampling import Sampled
 from sate_agents.template import IMAGES, Template
 from sate_gym.core.images import Pixels
 from sate_gym.core.reasoning import without_reasoning

@@ -1,29 +1,35 @@
 """Chat models behind an OpenAI-style API: `openai:`, `gemini:`, `vllm:` and the other kinds in `providers`."""
 
-import random
+import asyncio
+import os
 import re
 import threading
 import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import aclosing
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import msgspec
+import openai
+import tenacity
 
-from sate_agents.chat import ChatModel, Reply, Request
-from sate_agents.config import Config
+from sate_agents.chat import ChatModel, Reply, Request, WarnOnce
+from sate_agents.config import Config, warn_ignored
 from sate_agents.models import providers
-from sate_agents.models.connection import Connection
 from sate_agents.models.openai_format import JPEG_QUALITY, PAPER_JPEG_QUALITY, OpenAIFormat
-from sate_agents.models.responses import TOO_LONG_CURE, Problem, read_completion
-from sate_agents.models.sampling import WarnOnce, warn_ignored
-from sate_agents.models.settings import ChatTemplate, Decoding, HostedSettings, Patience, PictureEncoding, Sampling
-from sate_agents.policy import EpisodeFailure, ServiceUnavailable
-from sate_agents.settings import Spending
+from sate_agents.models.responses import TOO_LONG_CURE, Problem, read_completion, read_error
+from sate_agents.models.settings import HostedSettings, ModelSettings, PictureEncoding
+from sate_agents.policy import EpisodeFailure, ServiceUnavailable, check_not_stopped
+from sate_agents.settings import Sampling
 from sate_gym.core.errors import SateGymError, SettingError
+from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import Usage
 from sate_gym.runs.redaction import REMOVED, secrets_in, without_secrets
 from sate_gym.runs.run import HISTORY_CUT, HISTORY_CUT_WARNING
 
+MAX_RESPONSE_BYTES = 256 * 2**20
 LONGEST_BACKOFF = 60.0
 LONGEST_REQUESTED_WAIT = 900.0
 """A server that asks for a longer pause than this has run out of quota; the episode is left to be done."""
@@ -39,87 +45,95 @@ class HostedModel(ChatModel):
     configured = True
 
     def __init__(self, kind: str, name: str, config: Config) -> None:
-        if config.group(Decoding).decoding != "generate":
+        if config.decoding != "generate":
             raise SettingError(
                 f"decoding=choose needs a local model's probabilities. Use hf:, or leave it out for {kind}:."
             )
-        hosted, sampling, encoding = config.group(HostedSettings), config.group(Sampling), config.group(PictureEncoding)
-        self._provider = provider = providers.PROVIDERS[kind]
-        self._name, self._spec, self._patience = name, f"{kind}:{name}", config.group(Patience)
-        self._current, self._budgeted = encoding.rules_version > 1, config.group(Spending).budget is not None
+        hosted, sampling, shared = config.group(HostedSettings), config.group(Sampling), config.group(ModelSettings)
+        self._server = server = providers.SERVERS[kind]
+        self._name, self._spec, self._hosted = name, f"{kind}:{name}", hosted
+        self._budgeted = config.budget is not None
         self._url, own_server = providers.base_url(kind, hosted)
         key = providers.api_key(kind, hosted, own_server)
         self._secrets = [secret for secret in (key, *secrets_in(hosted.extra_body)) if secret]
-        self._parameters = providers.parameters(kind, name, sampling, hosted, config.group(ChatTemplate), encoding)
+        self._parameters = providers.parameters(kind, name, sampling, hosted, shared)
         warn_ignored(config, providers.ignored(kind, name, sampling), f"{self._spec} does not take every setting")
-        self._limit_is_ours = sampling.max_tokens is None and provider.token_limit not in hosted.extra_body
-        self._seeded = "seed" not in (*provider.ignores, *hosted.extra_body) and (
-            self._current or (provider.own_weights and self._parameters.get("temperature") != 0)
-        )
-        if encoding.as_in_paper and kind not in ("openai", "azure"):  # the paper's open models saw no JPEG at all
-            quality = encoding.jpeg_quality or (JPEG_QUALITY if provider.own_weights else PAPER_JPEG_QUALITY)
-            encoding = msgspec.structs.replace(encoding, paper_defaults=False, jpeg_quality=quality)
-        self._format = OpenAIFormat(encoding)
+        self._limit_is_ours = sampling.max_tokens is None and server.token_limit not in hosted.extra_body
+        self._seeded = "seed" not in (*server.ignores, *hosted.extra_body)
+        encoding, to_openai = config.group(PictureEncoding), kind in ("openai", "azure")
+        if shared.paper_defaults and not encoding.jpeg_quality:  # the paper's open models saw no JPEG at all
+            quality = JPEG_QUALITY if server.own_weights else PAPER_JPEG_QUALITY
+            encoding = msgspec.structs.replace(encoding, jpeg_quality=quality)
+        self._format = OpenAIFormat(encoding, shared.paper_defaults and to_openai)
         self.settings = {"parameters": without_secrets(self._parameters, self._secrets), **self._format.settings}
-        self.concurrency = provider.concurrency
+        self.concurrency = server.concurrency
         self.remembers_pictures = type(self) is HostedModel  # a subclass may want to look at them again
-        self._connection = Connection(self._url, key, self._patience.timeout, kind == "openai")
+        self._connection = _Connection(self._url, key, hosted.timeout, kind == "openai")
         self._quiet_until = 0.0
         self._warn_once = WarnOnce()
         self._lengths_at_limit: dict[int, set[int]] = {}
 
     def reply(self, request: Request) -> Reply:
-        body = {
-            "model": self._name,
-            "messages": self._format.messages(request.messages, request.memo),
-            **self._parameters,
-        }
+        messages = self._format.messages(request.messages, request.memo)
+        body = {"model": self._name, "messages": messages, **self._parameters}
         if self._seeded:
             body["seed"] = request.seed
         paid: list[Problem] = []
+        half = {"multiplier": self._hosted.retry_wait / 2, "max": LONGEST_BACKOFF / 2}
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda result: isinstance(result, Problem)),
+            stop=lambda state: state.attempt_number > self._hosted.retries or len(paid) >= PAID_ATTEMPTS,
+            wait=tenacity.wait_exponential(**half) + tenacity.wait_random_exponential(**half),
+            sleep=lambda seconds: self._pause(request.stop, seconds),
+            retry_error_callback=self._give_up,
+        )
         try:
-            reply = self._checked(self._insist(body, request, paid), request)
+            reply: Any = retrying(self._attempt, body, request, paid)
         except EpisodeFailure as failure:
             failure.usage = sum((problem.usage for problem in paid), Usage())
             raise
-        if not paid:
-            return reply
-        details = {**reply.details, "discarded_responses": [self._redacted(problem.description) for problem in paid]}
-        return replace(reply, usage=sum((problem.usage for problem in paid), reply.usage), details=details)
+        return self._checked(reply, request, paid)
 
-    def _insist(self, body: dict[str, Any], request: Request, paid: list[Problem]) -> Reply:
-        wait, attempts = 0.0, 0
-        while True:
-            self._pause(wait, request.stop)
-            content = self._connection.post(body)
-            result = content if isinstance(content, Problem) else read_completion(content, request.letters)
-            if isinstance(result, Reply):
-                return result
-            if self._amended(body, result):
-                continue
-            attempts += 1
-            paid += [result] * result.usage.requests
-            said = f"{self._spec} at {self._url}: {self._redacted(result.description)}"
-            if result.remedy == "refused":
-                return Reply("", said, "refused", Usage(requests=1))
-            if result.remedy != "retry":
-                raise (SateGymError if result.remedy == "stop" else EpisodeFailure)(f"{said}\n{result.cure}".strip())
-            if result.wait is not None:
-                if result.wait > LONGEST_REQUESTED_WAIT:
-                    raise ServiceUnavailable(f"{said} (it asks for a pause of {result.wait / 60:,.0f} minutes)")
-                # A rate limit is the account's, so every episode keeps quiet, not only this one.
-                self._quiet_until = max(self._quiet_until, time.monotonic() + result.wait)
-            if attempts > self._patience.retries or len(paid) >= PAID_ATTEMPTS:
-                raise ServiceUnavailable(f"{said} (tried {attempts} times)\n{result.cure}".strip())
-            backoff = min(self._patience.retry_wait * 2 ** (attempts - 1), LONGEST_BACKOFF)
-            wait = (result.wait or 0.0) + backoff * random.uniform(0.5, 1.0)
+    def _attempt(self, body: dict[str, Any], request: Request, paid: list[Problem]) -> Reply | Problem:
+        """A reply, or a problem that is worth another try. Any other problem is raised."""
+        self._pause(request.stop, 0)
+        content = self._connection.post(body)
+        result = content if isinstance(content, Problem) else read_completion(content, request.letters)
+        if isinstance(result, Reply):
+            return result
+        if self._amended(body, result):
+            return self._attempt(body, request, paid)
+        if result.usage.requests:
+            paid.append(result)
+        said = f"{self._spec} at {self._url}: {self._redacted(result.description)}"
+        if result.remedy == "refused":
+            return Reply("", said, "refused", Usage(requests=1))
+        if result.remedy != "retry":
+            raise (SateGymError if result.remedy == "stop" else EpisodeFailure)(f"{said}\n{result.cure}".strip())
+        if (wait := result.wait or 0.0) > LONGEST_REQUESTED_WAIT:
+            raise ServiceUnavailable(f"{said} (it asks for a pause of {wait / 60:,.0f} minutes)")
+        # A rate limit is the account's, so every episode keeps quiet, not only this one.
+        self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+        return result._replace(description=said)
+
+    @staticmethod
+    def _give_up(state: Any) -> None:
+        problem = state.outcome.result()
+        raise ServiceUnavailable(f"{problem.description} (tried {state.attempt_number} times)\n{problem.cure}".strip())
+
+    def _pause(self, stop: threading.Event, seconds: float) -> None:
+        """Wait out any pause that the server has asked for, and then so many seconds more."""
+        while not stop.is_set() and (left := self._quiet_until - time.monotonic()) > 0:
+            stop.wait(left)
+        stop.wait(seconds)
+        check_not_stopped(stop)
 
     def _amended(self, body: dict[str, Any], problem: Problem) -> bool:
         """Take out of a request a field that we added unasked, if that is what the server objects to."""
         if problem.remedy not in ("stop", "skip"):
             return False
         if problem.cure == TOO_LONG_CURE:  # without a limit, the reply may take what is left of the context
-            return self._limit_is_ours and body.pop(self._provider.token_limit, None) is not None
+            return self._limit_is_ours and body.pop(self._server.token_limit, None) is not None
         if "seed" in body and "seed" not in self._parameters and re.search(r"\bseed\b", problem.description):
             self._seeded = False
             del body["seed"]
@@ -127,31 +141,24 @@ class HostedModel(ChatModel):
             return True
         return False
 
-    def _pause(self, wait: float, stop: threading.Event) -> None:
-        until = time.monotonic() + wait
-        while not stop.is_set():
-            left = max(until, self._quiet_until) - time.monotonic()
-            if left <= 0:
-                return
-            stop.wait(left)
-        raise EpisodeFailure("The run is stopping.")
-
-    def _checked(self, reply: Reply, request: Request) -> Reply:
+    def _checked(self, reply: Reply, request: Request, paid: list[Problem]) -> Reply:
+        """The reply as it is logged: with what was paid for before it, and any doubt about the server."""
         if self._budgeted and not reply.usage.input_tokens and reply.status == "ok":
             raise SateGymError(f"{self._spec} reports no token counts, so a budget cannot be kept. Leave --budget out.")
         if reply.status == "ok" and reply.reasoning.strip() and not reply.text.strip():
-            outcome = "Such replies are read from that field" if self._current else "This run scores them as unreadable"
             self._warn_once(
-                f"{self._spec} finished a reply that has reasoning and no content. {outcome}. Usually the server's "
-                "reasoning parser does not suit the model, or expects thinking that was turned off: check "
-                "--reasoning-parser."
+                f"{self._spec} finished a reply that has reasoning and no content. Such replies are read from that "
+                "field. Usually the server's reasoning parser does not suit the model, or expects thinking that was "
+                "turned off: check --reasoning-parser."
             )
-            if self._current:
-                reply = replace(reply, text=reply.reasoning, reasoning="", details={"read_from": "reasoning"})
+            reply = replace(reply, text=reply.reasoning, reasoning="", details={"read_from": "reasoning"})
+        details = dict(reply.details)
         if self._history_was_cut(reply.usage.input_tokens, request):
             self._warn_once(HISTORY_CUT_WARNING)
-            reply = replace(reply, details={**reply.details, HISTORY_CUT: True})
-        return reply
+            details[HISTORY_CUT] = True
+        if paid:
+            details["discarded_responses"] = [self._redacted(problem.description) for problem in paid]
+        return replace(reply, usage=sum((problem.usage for problem in paid), reply.usage), details=details)
 
     def _history_was_cut(self, tokens: int, request: Request) -> bool:
         """A prompt that gained a picture but no tokens was cut, as were unlike prompts that all fill one context."""
@@ -170,3 +177,78 @@ class HostedModel(ChatModel):
         for secret in self._secrets:
             text = text.replace(secret, REMOVED)
         return text[:2000]
+
+
+class _Connection:
+    """The SDK's connections and headers, without its typed calls, which would copy every picture on every turn.
+
+    It is the asynchronous client, because only its requests can be given a deadline. Some servers send spaces to keep a
+    connection alive, so a limit on silence would never be reached.
+    """
+
+    def __init__(self, url: str, key: str | None, timeout: float, to_openai: bool) -> None:
+        self._timeout = timeout
+        others = {} if to_openai else {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}
+        self._client = openai.AsyncOpenAI(
+            api_key=key or "none",
+            base_url=url,
+            timeout=openai.Timeout(None, connect=20.0),
+            max_retries=0,
+            default_headers=others,  # type: ignore[arg-type]
+        )
+
+    def post(self, body: Mapping[str, Any]) -> bytes | Problem:
+        """The content of a response of status 200, or what went wrong."""
+        with _STARTING:
+            loop = _event_loop(os.getpid())
+        answer = asyncio.run_coroutine_threadsafe(asyncio.wait_for(self._post(body), self._timeout), loop)
+        try:
+            return answer.result()
+        except openai.APIStatusError as error:
+            return read_error(error.status_code, error.response.headers, error.response.content)
+        except TimeoutError:
+            return Problem("retry", f"no reply within the timeout of {self._timeout:g} s")
+        except openai.APIConnectionError as error:
+            return Problem("retry", f"the connection failed ({error.__cause__ or error}); is the server running?")
+        finally:
+            answer.cancel()
+
+    async def _post(self, body: Mapping[str, Any]) -> bytes | Problem:
+        async def pieces() -> AsyncIterator[bytes]:
+            for piece in _pieces(body):
+                yield piece
+
+        headers = {"Content-Length": str(sum(map(len, _pieces(body)))), "X-Stainless-Raw-Response": "stream"}
+        opened: Any = await self._client.post(
+            "/chat/completions", cast_to=bytes, content=pieces(), options={"headers": headers}
+        )
+        content = bytearray()
+        async with aclosing(opened.http_response) as response:
+            try:
+                async for chunk in response.aiter_bytes():
+                    content += chunk
+                    if len(content) > MAX_RESPONSE_BYTES:
+                        return Problem("retry", f"the response is larger than {MAX_RESPONSE_BYTES // 2**20} MiB")
+            except Exception as error:  # which HTTP library's errors these are depends on the SDK's version
+                return Problem("retry", f"the response broke off ({error})")
+        return bytes(content)
+
+
+def _pieces(body: Mapping[str, Any]) -> Iterator[bytes]:
+    """The JSON, a message at a time, so that no copy of a whole conversation's pictures is held while it waits."""
+    rest = encode_line({name: value for name, value in body.items() if name != "messages"})
+    yield b'{"messages":['
+    for number, message in enumerate(body["messages"]):
+        yield b"," * bool(number) + encode_line(message)[:-1]
+    yield b"]," + rest[1:]
+
+
+_STARTING = threading.Lock()
+
+
+@cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """The one that carries all of a process's requests. A forked process does not inherit its thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop

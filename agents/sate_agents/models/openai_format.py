@@ -14,37 +14,30 @@ JPEG_QUALITY, PAPER_JPEG_QUALITY = 95, 75
 
 
 class OpenAIFormat:
-    """Writes messages exactly as `openai:`, `gemini:` and `vllm:` send them. Threads may share one.
+    """Writes messages exactly as the hosted providers send them. Threads may share one.
 
-    Args:
-        encoding: The picture settings, as `config.group(PictureEncoding)` gives them. By default, JPEG.
+    `as_in_paper` gives the picture quality and detail that SATE-Bench's own code sends to OpenAI.
 
-    >>> OpenAIFormat().messages([Message("user", ("How many?",))])
+    >>> OpenAIFormat(PictureEncoding()).messages([Message("user", ("How many?",))], {})
     [{'role': 'user', 'content': 'How many?'}]
     """
 
-    def __init__(self, encoding: PictureEncoding | None = None) -> None:
-        self.encoding = encoding = encoding or PictureEncoding()
-        self._quality = encoding.jpeg_quality or (PAPER_JPEG_QUALITY if encoding.as_in_paper else JPEG_QUALITY)
-        self._detail = encoding.image_detail or ("high" if encoding.as_in_paper else None)
+    def __init__(self, encoding: PictureEncoding, as_in_paper: bool = False) -> None:
+        self._kind = encoding.image_format
+        self._quality = encoding.jpeg_quality or (PAPER_JPEG_QUALITY if as_in_paper else JPEG_QUALITY)
+        self._detail = encoding.image_detail or ("high" if as_in_paper else None)
         self.settings: dict[str, Any] = {"image_format": encoding.image_format, "image_detail": self._detail}
         """What a run records of how its pictures were sent."""
         if self._quality != JPEG_QUALITY and encoding.image_format == "jpeg":
             self.settings["jpeg_quality"] = self._quality
         self._urls: Cache[str] = Cache(ENCODED_BYTES, len)
 
-    def messages(self, messages: Sequence[Message], memo: dict[str, Any] | None = None) -> list[dict[str, Any]]:
-        """The `messages` field of a request.
+    def messages(self, messages: Sequence[Message], memo: dict[str, Any]) -> list[dict[str, Any]]:
+        """The `messages` field of a request, as new dictionaries with each picture as a `data:` URL.
 
-        Args:
-            messages: The conversation.
-            memo: A dictionary that lasts as long as the episode, such as `Request.memo`. The episode's encoded pictures
-                are kept in it, so that none is encoded twice however many episodes are in flight.
-
-        Returns:
-            New dictionaries of plain JSON values, with each picture as a `data:` URL.
+        The episode's encoded pictures are kept in its `memo`, so that none is encoded twice however many are in flight.
         """
-        held: dict[bytes, str] = {} if memo is None else memo.setdefault("encoded", {})
+        held: dict[bytes, str] = memo.setdefault("encoded", {})
         return [self._message(message, held) for message in messages]
 
     def _message(self, message: Message, held: dict[bytes, str]) -> dict[str, Any]:
@@ -64,7 +57,7 @@ class OpenAIFormat:
         return {"type": "image_url", "image_url": {"url": held[picture.digest], **detail}}
 
     def _data_url(self, picture: Picture) -> str:
-        buffer, kind = io.BytesIO(), self.encoding.image_format
+        buffer, kind = io.BytesIO(), self._kind
         options: dict[str, Any] = {"quality": self._quality} if kind == "jpeg" else {"compress_level": 3}
         picture.image().save(buffer, kind, **options)
         return f"data:image/{kind};base64,{base64.b64encode(buffer.getbuffer()).decode()}"

@@ -1,12 +1,14 @@
 """The providers of chat models, by the prefix of a spec such as `hf:MODEL`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config, Configs, load_config, stored_config
-from sate_gym.core.errors import SettingError, quoted
+from sate_agents.models.providers import SERVERS
+from sate_gym.core.errors import SettingError, quoted, require
 from sate_gym.core.registry import Registry
 
 Provider = Callable[[str, Config], ChatModel]
@@ -60,4 +62,40 @@ def over_stored(spec: str, config: Config) -> Config:
     kind, _, name = spec.strip().partition(":")
     find = getattr(PROVIDERS[kind], "stored_settings", None) if names_model(spec) else None
     path: Path | None = find(name) if find else None
-    return config if path is None else stored_config(path).updated(config)
+    return config if path is None else config.with_defaults(**stored_config(path).given)
+
+
+class _Local:
+    """`hf:`. Like the hosted providers, it imports its libraries only when it is used."""
+
+    def __call__(self, name: str, config: Config) -> ChatModel:
+        if config.base_url:
+            raise SettingError(
+                "hf: runs the model in this process, so --base-url does not apply. For a server, use vllm:."
+            )
+        self._require()
+        from sate_agents.models.local.model import LocalModel
+
+        return LocalModel(name, config)
+
+    def stored_settings(self, name: str) -> Path | None:
+        self._require()
+        from sate_agents.models.local.checkpoint import stored_settings_file
+
+        return stored_settings_file(name)
+
+    def _require(self) -> None:
+        for module in ("torch", "transformers", "accelerate"):
+            require(module, "hf")
+
+
+def _hosted(kind: str, name: str, config: Config) -> ChatModel:
+    require("openai", "api")
+    from sate_agents.models.hosted import HostedModel
+
+    return HostedModel(kind, name, config)
+
+
+register_provider("hf", _Local())
+for _kind in SERVERS:
+    register_provider(_kind, partial(_hosted, _kind))

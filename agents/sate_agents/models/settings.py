@@ -4,38 +4,67 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from sate_agents.settings import Rules
-from sate_gym.core.setting_fields import STORED, Amount, Count, Group, Positive
+from sate_gym.core.setting_fields import STORED, Count, Group, Positive
+
+LONG_REPLY_TOKENS = 8192
+"""Room for a model that thinks. It is also what SATE-Bench's own code allows open models."""
 
 
-class PaperDefaults(Rules, frozen=True):
-    """Whose defaults a model is run with."""
+class ModelSettings(Group, frozen=True):
+    """Local and hosted models alike."""
 
+    chat_template_args: Annotated[dict[str, Any], STORED] = {}
+    """Variables for the model's chat template, as in `chat_template_args.enable_thinking=false`."""
     paper_defaults: bool = False
     """Use the reply limit and picture quality of SATE-Bench's own code wherever none is given."""
 
-    @property
-    def as_in_paper(self) -> bool:
-        """Release 0.1.0 had the `benchmark` preset without these defaults, and its runs go on without them."""
-        return self.paper_defaults and self.rules_version > 1
+
+class HostedSettings(Group, frozen=True):
+    """Models behind an API."""
+
+    base_url: str | None = None
+    """The server, such as `http://localhost:8000/v1`. By default, the provider's usual address."""
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the key. By default the provider's, such as `OPENAI_API_KEY`."""
+    reasoning_effort: str | None = None
+    """Passed on to models that reason, as in `low`. By default the server decides."""
+    logprobs: Annotated[int, Meta(ge=1, le=20)] | None = None
+    """Ask for this many of the likeliest tokens at each place, so that the letters' probabilities are logged. By
+    default none are asked for."""
+    extra_body: dict[str, Any] = {}
+    """Further fields for every request, as in `extra_body.top_k=20`."""
+    timeout: Positive = 600.0
+    """Seconds for one request, from sending it to the last byte of its reply."""
+    retries: Annotated[int, Meta(ge=0, le=100)] = 6
+    """How often a request that failed is sent again."""
+    retry_wait: Annotated[float, Meta(ge=0, le=600)] = 1.0
+    """Seconds before the first retry. The wait then doubles, up to a minute."""
 
 
-class Sampling(Group, frozen=True):
-    """How any chat model writes its reply."""
+class PictureEncoding(Group, frozen=True):
+    """How pictures are sent to a hosted model, and how a `ChatEnv` writes them."""
 
-    temperature: Amount | None = 0.0
-    """0 is greedy, and null leaves it to the server."""
-    max_tokens: Annotated[Count | None, STORED] = None
-    """The most tokens in one reply."""
-    repetition_penalty: Positive | None = None
-    """Above 1, it discourages tokens that have been used."""
+    image_format: Literal["jpeg", "png"] = "jpeg"
+    """`png` loses nothing, and is several times larger."""
+    jpeg_quality: Annotated[int, Meta(ge=1, le=100)] | None = None
+    """By default 95, or 75 for an API under `paper_defaults`."""
+    image_detail: Literal["auto", "low", "high"] | None = None
+    """OpenAI's `detail` for each picture. By default none is sent, or `high` to OpenAI under `paper_defaults`."""
 
 
-class Decoding(Group, frozen=True):
-    """Whether a reply is written or chosen."""
+class LocalSettings(Group, frozen=True):
+    """Local models, named with `hf:`."""
 
-    decoding: Annotated[Literal["generate", "choose"], STORED] = "generate"
-    """`choose` takes the likeliest legal letter, and needs a local model."""
+    model_image_size: Annotated[Annotated[int, Meta(ge=16, le=8192)] | None, STORED] = None
+    """The longest side that the processor gives a view or tile. By default, the checkpoint's own."""
+    image_splitting: Annotated[bool | Literal["auto", "processor"], STORED] = "auto"
+    """Split views into tiles. `auto` is off on a CPU, and the processor's own choice on a GPU."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The type of the weights. `auto` is the checkpoint's own on a GPU, and bfloat16 on a CPU that has it."""
+    reuse: bool = True
+    """Keep the encoded views and the KV cache from one turn to the next."""
+    default_max_tokens: Count | None = None
+    """The limit on a reply where `max_tokens` is not given. By default each benchmark has its own."""
 
 
 class Choosing(Group, frozen=True):
@@ -45,103 +74,32 @@ class Choosing(Group, frozen=True):
     """`word` scores an option by its own first token, where no two begin alike. Small models learn that far sooner."""
 
 
-class Device(Group, frozen=True):
-    """Where a model in this process runs."""
-
-    device: str = "auto"
-    """A PyTorch device, such as `cuda:1`."""
-
-
 class Loading(Group, frozen=True):
-    """How the weights of a model in this process are loaded. A checkpoint's stored settings can set none of these."""
+    """How a local model's weights are loaded. A checkpoint's stored settings can set none of these."""
 
     trust_remote_code: bool = False
     """Run the Python code that a model's repository brings along."""
     quantization: Literal["8bit", "4bit"] | None = None
-    """Quantise a model with bitsandbytes as it is loaded. One that is quantised already needs nothing."""
+    """Quantise a model with bitsandbytes as it is loaded. By default it is loaded as it was stored."""
+
+
+class Device(Group, frozen=True):
+    """Where a local model, detector or encoder runs."""
+
+    device: str = "auto"
+    """A PyTorch device, such as `cuda:1`. `auto` takes a GPU if there is one."""
 
 
 class Spreading(Device, frozen=True):
-    """How one `hf:` model is spread over several GPUs."""
+    """How one local model is spread over several GPUs."""
 
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | dict[str, int | str] | None = None
-    """One of accelerate's ways to spread the layers, or a device for each module by name."""
+    """One of accelerate's ways to spread the layers, or a device for each module by name. By default the whole model
+    is on `device`."""
     max_memory: dict[str, int | str] = {}
     """The most that the weights may take on each device, as in `max_memory.0=20GiB` and `max_memory.cpu=60GiB`."""
     gpus_per_process: Annotated[int, Meta(ge=1, le=64)] | None = None
-    """Under `torchrun`, give each process this many GPUs to spread its own copy of the model over."""
+    """Under `torchrun`, give each process this many GPUs to spread its own copy of the model over. By default one."""
 
 
-class ChatTemplate(Group, frozen=True):
-    """For `hf:`, and for servers that fill in a model's chat template themselves."""
-
-    chat_template_args: Annotated[dict[str, Any], STORED] = {}
-    """Variables for the model's chat template, as in `chat_template_args.enable_thinking=false`."""
-
-
-class LocalSettings(Group, frozen=True):
-    """For `hf:`."""
-
-    image_splitting: Annotated[bool | Literal["auto", "processor"], STORED] = "auto"
-    """Split views into tiles. `auto` is off on a CPU, and the processor's own choice on a GPU."""
-    model_image_size: Annotated[Annotated[int, Meta(ge=16, le=8192)] | None, STORED] = None
-    """The longest side that the processor gives a view or tile."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """The type of the weights. `auto` is the checkpoint's own on a GPU, and bfloat16 on a CPU that has it."""
-    reuse: bool = True
-    """Keep what earlier turns computed."""
-    default_max_tokens: Count | None = None
-    """The limit on a reply where `max_tokens` is not given. Each benchmark has its own."""
-
-
-class Patience(Group, frozen=True):
-    """How long a server is waited for."""
-
-    timeout: Positive = 600.0
-    """Seconds for one reply."""
-    retries: Annotated[int, Meta(ge=0, le=100)] = 6
-    """How often a request that failed is sent again."""
-    retry_wait: Annotated[float, Meta(ge=0, le=600)] = 1.0
-    """Seconds before the first retry. The wait then doubles."""
-
-
-class PictureEncoding(PaperDefaults, frozen=True):
-    """How pictures are put into OpenAI-format messages."""
-
-    image_format: Literal["jpeg", "png"] = "jpeg"
-    """How pictures are sent."""
-    jpeg_quality: Annotated[int, Meta(ge=1, le=100)] | None = None
-    """By default 95."""
-    image_detail: Literal["auto", "low", "high"] | None = None
-    """OpenAI's `detail` for each picture."""
-
-
-class HostedSettings(Group, frozen=True):
-    """For models behind an API."""
-
-    base_url: str | None = None
-    """The server, such as `http://localhost:8000/v1`."""
-    api_key_env: str | None = None
-    """The name of the environment variable that holds the key."""
-    reasoning_effort: str | None = None
-    """Passed on to models that reason."""
-    logprobs: Annotated[int, Meta(ge=1, le=20)] | None = None
-    """Ask for this many of the likeliest tokens at each place, so that the letters' probabilities are logged."""
-    extra_body: dict[str, Any] = {}
-    """Further fields for every request, as in `extra_body.top_k=20`."""
-
-
-GROUPS = (
-    Sampling,
-    PaperDefaults,
-    Decoding,
-    Choosing,
-    ChatTemplate,
-    Device,
-    Spreading,
-    Loading,
-    LocalSettings,
-    Patience,
-    PictureEncoding,
-    HostedSettings,
-)
+GROUPS = (ModelSettings, HostedSettings, PictureEncoding, LocalSettings, Choosing, Loading, Device, Spreading)

@@ -4,21 +4,20 @@ import os
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sate_agents.config import load_config
-from sate_agents.evaluation import Result, run_job
-from sate_agents.job import Job
+from sate_agents.evaluation import Job, Result, run_job
 from sate_agents.play.human import HumanPolicy
-from sate_agents.play.parts import split_into_parts
 from sate_agents.play.server import PlayServer
 from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.report.page import render_page
-from sate_gym.sate.records import ENV_IDS
+from sate_gym.sate.records import ENV_IDS, Question
 from sate_gym.sate.results.human_runs import POLICY
 from sate_gym.sate.results.report import headline
 
@@ -67,7 +66,7 @@ def play(
     port = arguments.whole_number("port", port, 0, 65535)
     policy, folder = HumanPolicy(player, feedback), None if out is None else Path(out).expanduser()
     job = Job(policy, env, data, limit, 0, load_config(**settings or {}), folder, name=POLICY)
-    if not repeat_scenes and (job.manifest.rules_version > 1 or part != 1):
+    if not repeat_scenes:
         _keep_part(job, part, limit)
     policy.total = len(job.plan)
     page = render_page(
@@ -84,6 +83,27 @@ def _keep_part(job: Job, part: int, limit: int | None) -> None:
     parts = split_into_parts(zip(indices, (benchmark.labels(own) for benchmark, own in located), strict=True))
     part = arguments.whole_number(f"For {episodes.summary.name}, part", part, 1, len(parts))
     job.narrow(parts[part - 1][:limit], part=part, parts=len(parts))
+
+
+def split_into_parts(questions: Iterable[tuple[int, Question]]) -> list[list[int]]:
+    """The indices of each part, in the order given. Together the parts hold every question once.
+
+    People remember a scene, and models do not, so no part shows one twice.
+    A part takes one question from every scene that has any left: the first whose task it has least of so far.
+    """
+    scenes: dict[Hashable, list[tuple[int, int, str]]] = {}
+    for place, (index, question) in enumerate(questions):
+        scenes.setdefault((question.dataset, question.scene), []).append((place, index, question.task))
+    parts = []
+    while remaining := [left for left in scenes.values() if left]:
+        tasks: Counter[str] = Counter()
+        taken = []
+        for left in remaining:
+            taken.append(chosen := min(left, key=lambda one: tasks[one[2]]))
+            left.remove(chosen)
+            tasks[chosen[2]] += 1
+        parts.append([index for _, index, _ in sorted(taken)])
+    return parts
 
 
 def _sit(job: Job, policy: HumanPolicy, server: PlayServer, announce: Callable[[str], None]) -> Result:

@@ -1,1 +1,35 @@
 """Policies for the two SATE environments."""
+
+from sate_agents.chat import ChatModel
+from sate_agents.config import Config
+from sate_agents.models.registration import make_model
+from sate_agents.policy import Policy
+from sate_agents.registration import Players
+from sate_agents.sate.baselines import FixedPolicy, NeverMovePolicy, OraclePolicy, RandomPolicy, SweepPolicy
+from sate_agents.sate.chat_policy import ChatPolicy
+from sate_agents.sate.fixed_views import FixedViews, Viewing
+
+
+def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
+    if config.reader is None:
+        return ChatPolicy(model, config)
+    shared = {name: getattr(config, name) for name in ("timeout", "retries", "retry_wait", "device")}
+    return ChatPolicy(model, config, make_model(config.reader, Config(base_url=config.reader_base_url, **shared)))
+
+
+def _adjusted(policy: Policy, config: Config) -> Policy:
+    viewing = config.group(Viewing)
+    return policy if viewing == Viewing() else FixedViews(policy, viewing)
+
+
+PLAYERS = Players(
+    _chat_policy,
+    {
+        "random": lambda *_: RandomPolicy(),
+        "oracle": lambda *_: OraclePolicy(),
+        "sweep": lambda *_: SweepPolicy(),
+        "never-move": lambda *_: NeverMovePolicy(),
+        "fixed:K": lambda views, _: FixedPolicy(int(views) if views.isdecimal() and len(views) < 9 else views),
+    },
+    adjusted=_adjusted,
+)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sate_agents.chat import Message, Picture, Request
-from sate_agents.policy import Episode
+from sate_agents.policy import FORCED, MASKED, Episode
 from sate_agents.template import IMAGES, Template
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
-from sate_gym.runs.records import RULES_VERSION, Decision
+from sate_gym.runs.records import Decision
 from sate_gym.sate.records import OPTION_LETTERS, Action
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -19,7 +19,7 @@ STYLES = ("letter", "think")
 USUAL_MAX_TURNS = "usual_max_turns"
 """A key of `info`, on a turn on which an answer is demanded before the environment's own limit."""
 
-_HELP = "A template is Jinja: write {{ question }} and {{ options }} where they go. See docs/prompts.md."
+_HELP = "A template is Jinja: write {{ question }} and {{ options }} where they go. See docs/evaluate.md."
 
 
 class Prompt:
@@ -28,21 +28,14 @@ class Prompt:
     With `last_turn`, moves are withdrawn on an Active episode's last turn. By default only `think` does that, and
     template files that have a `retry` block of their own. A `blind` prompt has no pictures.
 
-    When the number of views is imposed, the model is told so, unless it is `choosing` its letter. Its moves are then
-    masked, so it can be shown the very prompt that it would see in free play. `rules_version` 1 offers moves even
-    when there is only one turn.
+    When a wrapper has masked the moves, the model is told so, unless it is `choosing` its letter: it can then be shown
+    the very prompt that it would see in free play.
     """
 
     def __init__(
-        self,
-        name: str = "letter",
-        last_turn: bool | None = None,
-        *,
-        blind: bool = False,
-        choosing: bool = False,
-        rules_version: int = RULES_VERSION,
+        self, name: str = "letter", last_turn: bool | None = None, *, blind: bool = False, choosing: bool = False
     ) -> None:
-        self._blind, self._choosing, self._rules_version = blind, choosing, rules_version
+        self._blind, self._choosing = blind, choosing
         builtin = name.lower() in STYLES
         self.path = TEMPLATES / f"{name.lower()}.jinja" if builtin else Path(name).expanduser()
         if not self.path.is_file():
@@ -78,23 +71,26 @@ class Prompt:
         return Message("user", (text,)) if text else self._template.user_message(variables, ())
 
     def withdraws_moves(self, episode: Episode, turn: int) -> bool:
-        demanded = _usual_max_turns(episode) is not None and not self._choosing
-        return (self.last_turn or demanded) and is_active(episode) and turn == self._max_turns(episode)
+        """Whether the prompt of this turn says that the model can no longer move."""
+        masked = turn == episode.turn and {Action.LEFT, Action.RIGHT} <= _latest_info(episode).get(MASKED, set())
+        last = self.last_turn and turn == self._max_turns(episode)
+        return is_active(episode) and (last or (masked and not self._choosing))
 
     def _max_turns(self, episode: Episode) -> int:
-        return (_usual_max_turns(episode) if self._choosing else None) or episode.max_turns
+        usual = _latest_info(episode).get(USUAL_MAX_TURNS) if self._choosing else None
+        return usual or episode.max_turns
 
     def _said(self, decision: Decision) -> str:
         """A move that was imposed stands in the history as if the model had asked for it."""
-        if decision.reply is None and "forced" in decision.details:
-            letter = Action(decision.action).letter
-            return f"\\boxed{{{letter}}}" if self.style == "think" else letter
-        return decision.reply or ""
+        if FORCED not in decision.details:
+            return decision.reply or ""
+        letter = Action(decision.action).letter
+        return f"\\boxed{{{letter}}}" if self.style == "think" or "\\boxed{" in (decision.reply or "") else letter
 
     def _variables(self, episode: Episode, turn: int) -> dict[str, Any]:
         observation, last_turn = episode.observations[turn - 1], self.withdraws_moves(episode, turn)
         choices = choices_of(observation)
-        alone = self._rules_version > 1 and self._max_turns(episode) == 1
+        alone = self._max_turns(episode) == 1
         active, last_turn = is_active(episode) and not alone, last_turn and not alone
         return {
             "images": IMAGES,
@@ -135,8 +131,8 @@ class Prompt:
             )
 
 
-def _usual_max_turns(episode: Episode) -> int | None:
-    return episode.info.get(USUAL_MAX_TURNS) if episode.infos else None
+def _latest_info(episode: Episode) -> dict[str, Any]:
+    return episode.info if episode.infos else {}
 
 
 def is_active(episode: Episode) -> bool:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, rough_tokens
+from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, Sampled, rough_tokens
 from sate_agents.config import Config
-from sate_agents.models.sampling import Sampled
-from sate_agents.models.settings import Decoding, Sampling
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
+from sate_agents.settings import Decoding, Sampling
 from sate_agents.svag.prompts import Wording, marked, sizes, without_bars
 from sate_agents.svag.replies.boxes import Canvas, Rows, failures_of, format_for, tracks_of, windows_of
 from sate_agents.svag.replies.layouts import Entry, Reading

@@ -13,9 +13,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from sate_agents.config import Configs
-from sate_agents.evaluation import run_job
-from sate_agents.job import Job
-from sate_agents.specs import PolicyLike, config_for
+from sate_agents.evaluation import Job, run_job
+from sate_agents.registration import config_for
+from sate_agents.wrapper import PolicyLike
 from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError, quoted
 from sate_gym.core.sources import DataSummary
 from sate_gym.core.spaces import MAX_TEXT_LENGTH

@@ -4,9 +4,8 @@ import numpy as np
 
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config
-from sate_agents.players import Players
 from sate_agents.policy import Episode, Policy
-from sate_agents.specs import build
+from sate_agents.registration import Players, build
 from sate_agents.svag.direct import GroundingPolicy
 from sate_agents.svag.selection.outlined import TrackPolicy
 from sate_agents.svag.selection.policy import AllTracksPolicy

@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from sate_agents.chat import Message, Picture
 from sate_agents.config import Config
 from sate_agents.policy import Episode
-from sate_agents.settings import Blindness, PromptChoice
+from sate_agents.settings import Prompting
+from sate_agents.settings import Prompting as PromptChoice
 from sate_agents.svag.replies.times import FIRST_SAMPLED, Timeline
 from sate_agents.svag.settings import Timing
 from sate_agents.template import IMAGES, Template
@@ -37,7 +38,7 @@ class Wording:
 
     def __init__(self, builtin: str, config: Config, samples: Iterable[Mapping[str, Any]]) -> None:
         prompt, self._unit = config.group(PromptChoice).prompt, config.group(Timing).time_unit
-        self.style, self.blind = _STYLES.get(prompt.lower(), "file"), config.group(Blindness).blind
+        self.style, self.blind = _STYLES.get(prompt.lower(), "file"), config.group(Prompting).blind
         own = TEMPLATES / (f"{builtin}-sampled.jinja" if self._unit in FIRST_SAMPLED else f"{builtin}.jinja")
         path = Path(prompt).expanduser() if self.style == "file" else own
         if not path.is_file():

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from sate_agents.models.settings import Decoding, Device
+from sate_agents.models.settings import Device
+from sate_agents.settings import Decoding
 from sate_gym.core.setting_fields import STORED, Count, Group, Location, Share
 
 USUAL_FPS = 30.0

@@ -22,7 +22,7 @@ from sample_runs import MARKUP, episodes, metrics, run
 
 from sate_agents import ChatEnv
 from sate_agents.play import play
-from sate_agents.play.parts import split_into_parts
+from sate_agents.play.session import split_into_parts
 from sate_gym import Action, SateGymError
 from sate_gym.runs.run import Run
 from sate_gym.sate.bundle import verify_bundle, write_bundle

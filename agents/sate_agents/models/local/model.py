@@ -8,26 +8,17 @@ from typing import Any
 
 import torch
 
-from sate_agents.chat import ChatModel, Reply, Request
-from sate_agents.config import Config
+from sate_agents.chat import ChatModel, Reply, Request, WarnOnce
+from sate_agents.config import Config, warn_ignored
 from sate_agents.models.local import cpu_attention, prefix_cache
 from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
 from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
-from sate_agents.models.sampling import LONG_REPLY_TOKENS, WarnOnce, warn_ignored
-from sate_agents.models.settings import (
-    ChatTemplate,
-    Choosing,
-    Decoding,
-    Loading,
-    LocalSettings,
-    PaperDefaults,
-    Sampling,
-    Spreading,
-)
+from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, LocalSettings, ModelSettings, Spreading
+from sate_agents.models.settings import ModelSettings as PaperDefaults
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
-from sate_agents.settings import PromptChoice
+from sate_agents.settings import Decoding, Prompting, Sampling
 from sate_gym.core.errors import SateGymWarning, SettingError
 from sate_gym.core.reasoning import begins_thought, without_reasoning
 from sate_gym.runs.records import Usage
@@ -38,7 +29,7 @@ OPENINGS = 8
 
 def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Formatter:
     """A checkpoint's formatter under a run's or a training's settings."""
-    local, variables = config.group(LocalSettings), config.group(ChatTemplate).chat_template_args
+    local, variables = config.group(LocalSettings), config.group(ModelSettings).chat_template_args
     splitting = {"auto": False if on_cpu else None, "processor": None, True: True, False: False}[local.image_splitting]
     by_word = config.group(Decoding).decoding == "choose" and config.group(Choosing).choose_by == "word"
     return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by_word)
@@ -49,7 +40,7 @@ def reply_limit(config: Config, formatter: Formatter | None = None) -> int:
     if given := config.group(Sampling).max_tokens:
         return given
     as_in_paper = config.group(PaperDefaults).paper_defaults
-    brief = config.group(PromptChoice).prompt == "letter"
+    brief = config.group(Prompting).prompt == "letter"
     usual = config.group(LocalSettings).default_max_tokens or (256 if brief else 2048)
     thinks = formatter is not None and formatter.may_think
     return max(usual, LONG_REPLY_TOKENS) if thinks or as_in_paper else usual

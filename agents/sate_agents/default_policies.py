@@ -1,16 +1,13 @@
-"""Policies for a benchmark that has none of its own."""
+"""The policies that every benchmark has, unless it registers its own."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sate_agents.chat import ChatModel, Message, Picture, Reply, Request
+from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, Sampled
 from sate_agents.config import Config
-from sate_agents.models.sampling import Sampled
-from sate_agents.players import Players
-from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
-from sate_agents.settings import Blindness
+from sate_agents.policy import FORCED, Episode, EpisodeFailure, Policy, only_result
 from sate_gym.core.errors import SettingError
 from sate_gym.core.fingerprints import fingerprint
 from sate_gym.runs.benchmark import Benchmark
@@ -39,7 +36,7 @@ class DescribedPolicy(Policy):
             "prompt_fingerprint": fingerprint(wording),
             "parser": "its own",
         }
-        self._blind = config.group(Blindness).blind
+        self._blind = config.blind
         self.settings |= {"blind": True} if self._blind else {}
 
     def act(self, episode: Episode) -> Decision:
@@ -51,15 +48,32 @@ class DescribedPolicy(Policy):
         return [reply if isinstance(reply, EpisodeFailure) else self._read(reply, episode) for reply, episode in pairs]
 
     def _request(self, episode: Episode) -> Request:
-        shown: list[Message] = episode.memo.setdefault("shown", [])  # the same pictures on every turn, hashed once
-        for observation, info in zip(episode.observations[len(shown) :], episode.infos[len(shown) :], strict=True):
-            parts = [p for p in self._benchmark.describe(observation, info) if isinstance(p, str) or not self._blind]
-            shown.append(Message("user", tuple(part if isinstance(part, str) else Picture(part) for part in parts)))
+        shown = [self._shown(episode, *seen) for seen in zip(episode.observations, episode.infos, strict=True)]
         messages = [Message("system", (self._benchmark.instructions,))] if self._benchmark.instructions else []
-        for message, decision in zip(shown, episode.decisions, strict=False):
-            messages += [message, Message("assistant", (decision.reply or "",))]
+        for message, decision, *seen in zip(
+            shown, episode.decisions, episode.observations, episode.infos, strict=False
+        ):
+            messages += [message, Message("assistant", (self._said(decision, *seen),))]
         letters = self._benchmark.letters(episode.observation, episode.info)
         return Request([*messages, shown[-1]], letters, int(episode.rng.integers(2**31)), episode.memo, episode.stop)
+
+    def _shown(self, episode: Episode, observation: Any, info: Any) -> Message:
+        """The same pictures on every turn, so that each is hashed once."""
+        made, key = episode.memo.setdefault("shown", {}), (id(observation), id(info))
+        if key not in made:
+            parts = [p for p in self._benchmark.describe(observation, info) if isinstance(p, str) or not self._blind]
+            message = Message("user", tuple(part if isinstance(part, str) else Picture(part) for part in parts))
+            made[key] = message, observation, info  # held, so that their ids pass to nothing else
+        return made[key][0]  # type: ignore[no-any-return]
+
+    def _said(self, decision: Decision, observation: Any, info: Any) -> str:
+        """An action that was imposed stands in the history as its letter, if it has one."""
+        if FORCED not in decision.details:
+            return decision.reply or ""
+        for letter in self._benchmark.letters(observation, info):
+            if np.array_equal(self._benchmark.read_reply(letter, observation, info), decision.action):
+                return letter
+        return str(decision.action)
 
     def _read(self, reply: Reply, episode: Episode) -> Decision:
         refused = reply.status == "refused"
@@ -75,9 +89,3 @@ class DescribedPolicy(Policy):
             usage=reply.usage,
             details={} if reply.probabilities is None else {"probabilities": dict(reply.probabilities)},
         )
-
-
-def plain_players(benchmark: type[Benchmark]) -> Players:
-    return Players(
-        lambda model, config, _: DescribedPolicy(model, config, benchmark), {"random": lambda *_: RandomPolicy()}
-    )

@@ -1,0 +1,167 @@
+"""Each benchmark's policies by name, and the way from a spec such as `hf:MODEL` to a `Policy`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+import msgspec
+
+from sate_agents.chat import ChatModel
+from sate_agents.config import Config, Configs, load_config
+from sate_agents.default_policies import DescribedPolicy, RandomPolicy
+from sate_agents.models.registration import PROVIDERS, make_model, names_model, over_stored
+from sate_agents.policy import Episode, Policy
+from sate_agents.settings import FactorySettings
+from sate_agents.wrapper import PolicyLike, PolicyWrapper
+from sate_gym.core.errors import SettingError, quoted
+from sate_gym.core.fingerprints import described
+from sate_gym.core.references import is_reference, name_of, resolve
+from sate_gym.core.registry import Registry
+from sate_gym.runs.episode_set import benchmark_id
+from sate_gym.runs.records import Access
+from sate_gym.runs.redaction import without_secrets
+from sate_gym.runs.registration import BENCHMARKS
+
+
+@dataclass(frozen=True)
+class Players:
+    """The policies of one benchmark.
+
+    Attributes:
+        chat_policy: Called with a chat model, the `Config` and the model's spec.
+        named: By name, what makes a policy from the text after the name's colon and the `Config`. A name that ends in
+            a colon and a placeholder, such as `fixed:K`, needs that text, and the others take none.
+        model_defaults: Settings for the models that play it, where the user gave none.
+        adjusted: Called with every policy and the `Config`, it returns the one to play.
+    """
+
+    chat_policy: Callable[[ChatModel, Config, str], Policy]
+    named: Mapping[str, Callable[[str, Config], Policy]] = field(default_factory=dict)
+    model_defaults: Mapping[str, Any] = field(default_factory=dict)
+    adjusted: Callable[[Policy, Config], Policy] = lambda policy, config: policy
+
+
+PLAYERS: Registry[Players] = Registry("benchmark with players", "sate_gym.players")
+
+
+def register_players(env_id: str, players: Players | str, *, replace: bool = False) -> None:
+    """Give a benchmark baselines and a chat policy of its own.
+
+    Without this it has `random`, and chat models play it through `Benchmark.describe` and `Benchmark.read_reply`.
+    An installed package can do the same with an entry point in the group `sate_gym.players`.
+
+    Args:
+        env_id: The benchmark's id.
+        players: Its policies, which may be given as `module:name`.
+        replace: Whether they may take the place of those it has.
+    """
+    PLAYERS.register(env_id, players, replace)
+
+
+def players_of(env_id: str) -> Players:
+    """A benchmark's own policies, or else the default ones."""
+    if env_id in PLAYERS:
+        return PLAYERS[env_id]
+    return Players(
+        lambda model, config, _: DescribedPolicy(model, config, BENCHMARKS[env_id]),
+        {"random": lambda *_: RandomPolicy()},
+    )
+
+
+def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config | None = None) -> Policy:
+    """The `Policy` that `evaluate` would play with.
+
+    Args:
+        policy: A spec such as `random`, `hf:MODEL` or `py:file.py:factory`; or a `Policy`, a `ChatModel` or a function
+            of the `Episode`.
+        env: The id of the environment that it will play.
+        config: Its settings. By default, those that a checkpoint was trained with.
+
+    >>> make_policy("sweep").access
+    'labels'
+    """
+    config, env = config or config_for(policy, None, {}), benchmark_id(env)
+    return players_of(env).adjusted(_as_policy(policy, env, config), config)
+
+
+def config_for(policy: PolicyLike, sources: Configs, settings: Mapping[str, Any]) -> Config:
+    """The settings to run a policy with. A checkpoint that we trained supplies the defaults."""
+    return over_stored(spec_of(policy), load_config(sources, **settings))
+
+
+def spec_of(policy: PolicyLike) -> str:
+    """What a run calls a policy."""
+    if not isinstance(policy, str):
+        return name_of(policy)
+    kind, colon, name = policy.strip().partition(":")
+    return kind.lower().replace("_", "-") + colon + name
+
+
+def build(spec: str, config: Config, with_arguments: bool = True) -> Any:
+    """The model that a spec names, or whatever its `py:` factory returns. None if it is neither kind of spec."""
+    if not is_reference(spec):
+        return make_model(spec, config) if names_model(spec) else None
+    factory, arguments = resolve(spec), dict(config.group(FactorySettings).policy_args) if with_arguments else {}
+    if not callable(factory):
+        raise SettingError(f"{spec} is no class or function. Name one that returns the policy.")
+    signature = inspect.signature(factory)
+    if "config" in signature.parameters:
+        arguments.setdefault("config", config)
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise SettingError(
+            f"{spec} is called to make the policy, and {error}. Give its arguments as --set policy.NAME=VALUE."
+        ) from error
+    return factory(**arguments)
+
+
+def factory_settings(config: Config) -> dict[str, Any]:
+    """The arguments that a factory was given, as a run records them."""
+    used = "policy_args" in config.given and "policy_args" not in config.unused()
+    arguments = msgspec.to_builtins(config.given["policy_args"], enc_hook=described, str_keys=True) if used else {}
+    return {f"policy.{name}": value for name, value in without_secrets(arguments).items()}
+
+
+def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = True) -> Policy:
+    """The `policy.NAME` settings are for the outermost factory alone."""
+    made = _from_spec(given, env, config, outermost) if isinstance(given, str) else given
+    if isinstance(made, PolicyWrapper):
+        inner_config = over_stored(spec_of(made.wrapped), config)
+        policy: Policy = made._around(_as_policy(made.wrapped, env, inner_config, outermost=False))
+    elif isinstance(made, ChatModel):
+        policy = players_of(env).chat_policy(made, config, spec_of(given))
+    else:
+        policy = made if isinstance(made, Policy) else _FunctionPolicy(made)
+    if policy.access not in (levels := get_args(Access)):
+        raise SettingError(f"A policy's access must be one of {', '.join(levels)}, not {quoted(policy.access)}.")
+    return policy
+
+
+def _from_spec(spec: str, env: str, config: Config, with_arguments: bool) -> Any:
+    players = players_of(env)
+    kind, colon, rest = spec_of(spec).partition(":")
+    for name, make in players.named.items():
+        if name.partition(":")[:2] == (kind, colon):
+            return make(rest, config)
+    if is_reference(spec) or names_model(spec):
+        return build(spec, config.with_defaults(**players.model_defaults), with_arguments)
+    known = [*players.named, *(f"{name}:MODEL" for name in PROVIDERS.names()), "py:module:factory"]
+    raise SettingError(f"There is no policy {quoted(spec)} for {env}. Choose from: {', '.join(known)}.")
+
+
+class _FunctionPolicy(Policy):
+    """A function of the episode, or an object that has `act` without being a `Policy`."""
+
+    def __init__(self, given: Any) -> None:
+        self._act = getattr(given, "act", given)
+        if not callable(self._act) or isinstance(given, type):
+            raise SettingError(
+                f"{quoted(given)} is not a policy. Give a Policy, a ChatModel or a function of the episode."
+            )
+        self.access = getattr(given, "access", self.access)
+        self.settings = getattr(given, "settings", self.settings)
+
+    def act(self, episode: Episode) -> Any:
+        return self._act(episode)
