@@ -4,6 +4,7 @@ import shlex
 import sys
 import warnings
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -55,12 +56,18 @@ def check(
     quick: Annotated[bool, Option("--quick", help="Look only at headers and lengths; decode nothing.")] = False,
 ) -> None:
     """Say what is missing or damaged in SATE or SVAG data."""
-    from sate_gym.sate.data import check as checking
+    from sate_gym.sate.data.check import sate_checks
+    from sate_gym.svag.data.published import is_svag_file
+    from sate_gym.svag.data.source import check_svag
 
-    faulty = 0
-    for finding in checking.check(path.expanduser(), videos, decode=not quick):
-        faulty += not finding.sound
-        print(printable(f"{'ok' if finding.sound else 'FAULTY'}: {finding.text}"), flush=True)
+    path, faulty = path.expanduser(), 0
+    is_svag = videos is not None or is_svag_file(path)
+    for check_file in [partial(check_svag, path, videos, not quick)] if is_svag else sate_checks(path, not quick):
+        try:
+            print(printable(f"ok: {check_file()}"), flush=True)
+        except DataError as error:
+            faulty += 1
+            print(printable(f"FAULTY: {error}"), flush=True)
     if faulty:
         raise SateGymError(f"{faulty} of the files cannot be used as they are.")
 

@@ -195,9 +195,8 @@ def svag_stats(
     as_json: AsJson = False,
 ) -> None:
     """Count the videos, queries, referents and verbs of SVAG annotations."""
-    from sate_gym.svag.data.annotations import Annotations, add_lengths, distinct_queries
+    from sate_gym.svag.data.annotations import read_annotation_files
     from sate_gym.svag.statistics import query_statistics, statistics_text
 
-    files = add_lengths([Annotations.read(path) for path in annotations], video_info or (), videos)
-    statistics = query_statistics(distinct_queries(files))
+    statistics = query_statistics(read_annotation_files(annotations, video_info or (), videos))
     print(json.dumps(statistics, indent=1) if as_json else statistics_text(statistics))

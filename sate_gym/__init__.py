@@ -31,9 +31,9 @@ else:
         Run="runs.run",
         Evidence="sate.records",
         Question="sate.records",
-        score="sate.rescoring",
-        QuestionList="sate.source",
-        QuestionSource="sate.source",
+        score="sate.results.predictions",
+        QuestionList="sate.data.sources",
+        QuestionSource="sate.data.sources",
     )
 
 __version__ = "0.2.0"

@@ -1,6 +1,3 @@
-import pickle
-from concurrent.futures import ThreadPoolExecutor
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,7 +6,6 @@ from hypothesis import strategies as st
 from PIL import Image
 from rings import record, write_records
 
-from sate_gym.core.cache import ImageCache
 from sate_gym.core.images import fit, fitted_box, load_rgb
 
 
@@ -60,25 +56,3 @@ def test_exif_rotation_is_applied(tmp_path):
 def test_colour_modes(tmp_path, mode, colour, suffix, expected):
     Image.new(mode, (16, 9), colour).save(tmp_path / f"view.{suffix}")
     assert np.allclose(load_rgb(tmp_path / f"view.{suffix}").getpixel((8, 4)), expected, atol=2)
-
-
-def test_the_cache_keeps_the_most_recent_within_its_bound():
-    cache, loads = ImageCache(250), []
-    for key in "abacab":
-        cache.get(key, lambda key=key: loads.append(key) or np.zeros(100, np.uint8))
-        assert cache.values.currsize <= 250
-    assert loads == list("abcb")
-    assert pickle.loads(pickle.dumps(cache)).values.currsize == 0
-
-
-def test_threads_load_a_view_once_and_get_their_own_copies():
-    cache, loads = ImageCache(10**7), []
-
-    def load():
-        loads.append(1)
-        return np.sort(np.random.default_rng(0).integers(256, size=10**6, dtype=np.uint8))
-
-    with ThreadPoolExecutor(8) as pool:
-        images = list(pool.map(lambda _: cache.get("view", load), range(8)))
-    assert len(loads) == 1
-    assert not np.shares_memory(images[0], images[1])
