@@ -85,9 +85,9 @@ def read_by_earlier_rule(manifest: Manifest) -> bool:
 
 
 def began_under_earlier_rules(kept: Manifest, wanted: Manifest) -> bool:
-    """Whether `kept` is the wanted run as the earlier rules made it, which recorded fewer settings."""
-    settings = wanted.identity() | {"earlier_rules": True}
-    return kept.earlier_rules and all(settings.get(name) == value for name, value in kept.identity().items())
+    """Whether `kept` may be the wanted run under the earlier rules, whose presets gave the policy other settings."""
+    alike = msgspec.structs.replace(wanted, policy_settings=kept.policy_settings, earlier_rules=True)
+    return kept.identity() == alike.identity()
 
 
 def check_current_rules(folder: Path) -> None:

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from rings import record, write_records
 from sample_runs import MARKUP, Scripted, Talker, metrics, run, run_svag
 
-from sate_gym import Action
+from sate_gym import Action, SateGymWarning
 from sate_gym.core.errors import printable
 from sate_gym.runs.leaderboard import FORMATS, build_tables, read_entries, render
 from sate_gym.runs.leaderboard.entries import Item, gap
@@ -106,6 +106,27 @@ def test_a_models_two_runs_join_in_a_row_with_the_gap(talked, table, data, tmp_p
         other = run(Talker(), data, tmp_path / str(number), "passive", **change)
         assert "gap" not in tables_of(talked[0], other)[0].rows[0].figures
     assert "gap" in tables_of(f"Mine={talked[0]}", f"Mine={tmp_path / '1'}")[0].rows[0].figures
+
+
+def test_the_baselines_stand_in_one_ordered_table_with_references(tmp_path):
+    names = "random", "never-move", "sweep", "oracle"
+    folders = [run(name, "generated:easy/test", tmp_path / name, limit=12) for name in names]
+    (table,) = build_tables(read_entries(folders), baseline="random")
+    assert [(row.name, row.rank) for row in table.rows][:2] == [("oracle", None), ("sweep", None)]
+    assert {row.name: row.rank for row in table.rows}["random"] == 1
+    assert table.partial and table.baseline == "random" and table.columns[0].key == "accuracy"
+    assert table.rows[0].figures["difference:accuracy"].value == pytest.approx(1 - metrics(folders[0])["accuracy"])
+
+
+def test_no_gap_is_given_until_the_user_says_which_passive_run(data, tmp_path):
+    active = run(Scripted(lambda index: index % 2), data, tmp_path / "active")
+    right, wrong = (run(Scripted(lambda _, n=n: n, skill=n), data, tmp_path / str(n), "passive") for n in (1, 0))
+    for order in ([active, right, wrong], [wrong, right, active]):
+        entries = read_entries(f"mine={folder}" for folder in order)
+        with pytest.warns(SateGymWarning, match="--passive"):
+            assert not any("gap" in row.figures for table in build_tables(entries) for row in table.rows)
+        tables = build_tables(entries, partners=[str(right)])
+        assert [row.figures["gap"].value for table in tables for row in table.rows if "gap" in row.figures] == [0.5]
 
 
 def test_runs_on_other_generated_scenes_do_not_join(tmp_path):

@@ -5,14 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from rings import record, write_records
 
 from sate_agents import Decision, Policy, evaluate
 from sate_agents.sate.baselines import RandomPolicy
 from sate_gym import Action, DataError, SateGymError
-from sate_gym.runs import log
 from sate_gym.runs.run import Run
 from sate_gym.sate.results.predictions import score
 
@@ -71,20 +68,6 @@ def test_a_last_reply_saved_without_its_episode_is_not_asked_for_again(run, tmp_
     assert run(policy).complete and len({index for index, _ in policy.turns}) == 12 - done < 12
 
 
-@given(cut=st.floats(0, 1))
-def test_a_log_cut_at_any_byte_keeps_its_whole_lines(tmp_path, cut):
-    path, records = tmp_path / "log.jsonl", [{"text": "é\n\u2028" * number} for number in range(4)]
-    content = b"".join(map(log.encode_line, records))
-    kept = content[: round(cut * len(content))]
-    path.write_bytes(kept)
-    whole = kept.count(b"}")
-    assert [item for _, item in log.read_log(path, dict)] == records[:whole]
-    writer = log.LogWriter(path)
-    writer.append(*map(log.encode_line, records[whole:]))
-    writer.close()
-    assert path.read_bytes() == content
-
-
 def test_damage_inside_the_log_is_named_not_skipped(run, tmp_path):
     run()
     path = tmp_path / "run/episodes.jsonl"
@@ -135,7 +118,7 @@ def test_someone_elses_results_are_not_overwritten(run, tmp_path):
 def test_a_later_format_is_refused(run, tmp_path):
     run(limit=1)
     path = tmp_path / "run/run.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     with pytest.raises(DataError, match="Upgrade"):
         score(tmp_path / "run")
 

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from firefox import eventually
+from browsers import eventually
 from rings import TASKS
 from sample_runs import metrics, run, run_svag
 

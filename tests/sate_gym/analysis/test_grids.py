@@ -1,0 +1,69 @@
+"""Grids of runs, and tables along a setting."""
+
+import csv
+import io
+from statistics import stdev
+
+import pytest
+from chat_server import ChatServer, completion
+from sample_runs import metrics
+
+from sate_agents import evaluate_grid
+from sate_gym import Action
+from sate_gym.runs.leaderboard import build_tables, read_entries
+
+SMALL = {"image_size": "64x36", "progress": False}
+
+
+def test_a_grid_resumes_and_grows_without_playing_anything_twice(cli, data, tmp_path):
+    with ChatServer(lambda body: completion("A")) as server:
+        command = ["grid", "--policy", "vllm:m", "--base-url", server.url, "--data", data, "--out", tmp_path]
+        command += ["--limit", 2, "--image-size", "64x36", "--vary", "blind=false,true", "--vary"]
+        assert "4 runs. Estimate for 8 episodes" in cli(*command, "max-turns=1,2", "--estimate")[1]
+        assert cli(*command, "max_turns=1,2")[0] == 0 and len(server.requests) == 8
+        status, _, said = cli(*command, "Max-Turns=2,1,3", "--seeds", "0, 1")
+    assert status == 0 and "All 12 runs are done" in said and len(server.requests) == 24
+    assert sum(b"image_url" in request["raw"] for request in server.requests) == 12
+
+
+def test_a_budget_is_for_the_whole_grid(cli, data, tmp_path):
+    with ChatServer(lambda body: completion("A")) as server:  # each reply costs 1
+        command = ["grid", "--policy", "vllm:m", "--base-url", server.url, "--data", data, "--out", tmp_path]
+        command += ["--limit", 3, "--image-size", "64x36", "--seeds", "0,1,2", "--prices", "1000,0.0", "--budget"]
+        for _ in range(2):
+            status, _, said = cli(*command, 4)
+            assert status == 1 and "2 of the grid's 3 runs" in said and len(server.requests) == 4
+        assert cli(*command, 9)[0] == 0 and len(server.requests) == 9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cure"),
+    [
+        (["--vary", "max_turns=2,nine"], "max_turns"),
+        (["--vary", "max_turn=2"], "max_turns"),
+        (["--vary", "max_turns"], "max_turns=1,2,4"),
+        (["--vary", "seed=1,2"], "--seeds"),
+        (["--seeds", "0-2"], "0,1,2"),
+    ],
+)
+def test_a_faulty_grid_is_refused_before_anything_runs(cli, data, tmp_path, arguments, cure):
+    status, _, said = cli("grid", "--policy", "random", "--data", data, "--out", tmp_path / "g", *arguments)
+    assert status == 1 and cure in said and not (tmp_path / "g").exists()
+
+
+def test_two_policies_of_one_name_get_their_own_runs(data, tmp_path):
+    results = evaluate_grid([lambda _: Action.A, lambda _: Action.E], data=data, out=tmp_path, **SMALL)
+    assert len({result.folder for result in results}) == len({result.metrics["accuracy"] for result in results}) == 2
+
+
+def test_a_setting_makes_one_table_whose_seeds_are_one_row(grid, cli):
+    (table,) = build_tables(read_entries([grid]), by="max_turns")
+    assert [(row.along, row.runs) for row in table.rows] == [("1", 3), ("2", 3), ("8", 3)] * 2
+    first, _, last = (row for row in table.rows if row.name == "random")
+    each = [metrics(folder)["avg_steps"] for folder in grid.glob("random_max_turns-8_*")]
+    assert last.figures["avg_steps"].value == pytest.approx(sum(each) / 3)
+    assert last.spreads["avg_steps"] == pytest.approx(stdev(each))
+    assert last.figures["difference:avg_steps"].value == pytest.approx(sum(each) / 3 - first.figures["avg_steps"].value)
+    rows = list(csv.DictReader(io.StringIO(cli("leaderboard", grid, "--by", "max-turns", "--format", "csv")[1])))
+    assert [row["max_turns"] for row in rows] == ["1", "2", "8"] * 2
+    assert "They differ in" in cli("leaderboard", grid, "--by", "colour")[2]
