@@ -31,7 +31,6 @@ Bounds = tuple[float, float] | None
 """The least and the most that one item can score. None where that is not known."""
 FRACTION: Bounds = (0.0, 1.0)
 
-Resampler = Any
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
 

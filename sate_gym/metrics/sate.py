@@ -84,10 +84,7 @@ def figure_bounds(step_penalty: float = STEP_PENALTY, max_turns: int = BENCHMARK
 
 
 def active_figures(
-    outcomes: Sequence[Outcome],
-    step_penalty: float = STEP_PENALTY,
-    max_turns: int = BENCHMARK_TURNS,
-    resampler: Any = None,
+    outcomes: Sequence[Outcome], step_penalty: float = STEP_PENALTY, max_turns: int = BENCHMARK_TURNS
 ) -> dict[str, Any]:
     """The figures of an Active run, as fractions, under the benchmark's keys.
 
@@ -128,7 +125,7 @@ def active_figures(
     return grouped_figures(tasks, scenes, columns, overall, figure_bounds(step_penalty, max_turns))
 
 
-def passive_figures(outcomes: Sequence[Outcome], resampler: Any = None) -> dict[str, Any]:
+def passive_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """The figures of a Passive run: accuracy alone."""
     tasks, scenes, right = [o.task for o in outcomes], [o.scene for o in outcomes], [o.correct for o in outcomes]
     overall = {"accuracy": ("accuracy", False)}

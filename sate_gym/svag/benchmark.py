@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 from rich.console import RenderableType
 from rich.text import Text
@@ -14,7 +13,7 @@ from rich.text import Text
 from sate_gym.core.errors import SettingError
 from sate_gym.core.files import write_bytes
 from sate_gym.core.video import Video
-from sate_gym.metrics import official, strict
+from sate_gym.metrics import strict
 from sate_gym.metrics.reward import penalised
 from sate_gym.runs.benchmark import SourceBenchmark
 from sate_gym.runs.run import Run
@@ -25,8 +24,7 @@ from sate_gym.svag.data.query_files import json_chunks
 from sate_gym.svag.data.source import FileSource
 from sate_gym.svag.env import GroundingEnv
 from sate_gym.svag.records import Query
-from sate_gym.svag.results import AnswerScores, LoggedQuery, run_figures, run_text
-from sate_gym.svag.submission import leaderboard_form
+from sate_gym.svag.results import logged_outcome, run_figures, run_text
 
 QUERIES = "queries.json"
 """The file in a run's folder that lists the queries, without their tracks."""
@@ -85,33 +83,8 @@ class SvagBenchmark(SourceBenchmark):
         return actions.from_json(stored)
 
     def outcome(self, index: int, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        query, last, marks, window_marks = self._source.query(index), infos[-1], None, None
-        if query.dataset not in self._unlabelled:
-            submitted = official.score_query(query.tracks, leaderboard_form(last["tracks"]))
-            marks = AnswerScores(
-                strict=last.get("scores"),
-                box_free=strict.score_without_boxes(query.tracks, last["tracks"]) if last["scored"] else None,
-                true_boxes=submitted.counts.true_boxes,
-                predicted_boxes=submitted.counts.predicted_boxes,
-                hota_sums=submitted.counts.sums.tolist(),
-                official_temporal=submitted.temporal,
-            )
-        elif query.has_windows:
-            window_marks = strict.score_without_boxes(query.tracks, last["tracks"])
-        facts = LoggedQuery(
-            dataset=query.dataset,
-            query_id=query.query_id,
-            query=query.text,
-            video_id=query.video_id,
-            video_name=query.video_name,
-            video_length=query.video_length,
-            spans=[info["span"] for info in infos[:-1]],
-            scored=last["scored"],
-            marks=marks,
-            window_marks=window_marks,
-            referents=query.referents,
-        )
-        return dict(msgspec.to_builtins(facts))
+        query = self._source.query(index)
+        return logged_outcome(query, infos, with_boxes=query.dataset not in self._unlabelled)
 
     def prepare(self, folder: Path) -> None:
         """Store the file's queries without their tracks, since a submission must list even the unanswered ones."""

@@ -1,7 +1,7 @@
 """What the log of an SVAG run keeps of each episode, and the figures and answers that are read back from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from sate_gym.core.errors import printable
+from sate_gym.metrics import official
 from sate_gym.metrics.hota import ALPHAS, HotaCounts
-from sate_gym.metrics.official import OfficialQuery
-from sate_gym.metrics.strict import STRICT_FIGURES
+from sate_gym.metrics.strict import STRICT_FIGURES, score_without_boxes
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.runs.run import Run
@@ -20,6 +20,7 @@ from sate_gym.svag import actions
 from sate_gym.svag.figures import QueryScore, box_free_report, official_report, reports_text, strict_report
 from sate_gym.svag.records import Query
 from sate_gym.svag.statistics import Groupings
+from sate_gym.svag.submission import leaderboard_form
 
 WINDOW_MODES = ("window", "instances", "given")
 """The values of a policy's `mode` in which it finds no boxes itself, and is judged by the box-free figures."""
@@ -56,6 +57,37 @@ class LoggedQuery(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """How many true tracks the query has, if that is known."""
 
 
+def logged_outcome(query: Query, infos: Sequence[dict[str, Any]], with_boxes: bool) -> dict[str, Any]:
+    """A finished episode's `LoggedQuery` as JSON values. `with_boxes` says whether its dataset has true boxes."""
+    last, marks, window_marks = infos[-1], None, None
+    if with_boxes:
+        submitted = official.score_query(query.tracks, leaderboard_form(last["tracks"]))
+        marks = AnswerScores(
+            strict=last.get("scores"),
+            box_free=score_without_boxes(query.tracks, last["tracks"]) if last["scored"] else None,
+            true_boxes=submitted.counts.true_boxes,
+            predicted_boxes=submitted.counts.predicted_boxes,
+            hota_sums=submitted.counts.sums.tolist(),
+            official_temporal=submitted.temporal,
+        )
+    elif query.has_windows:
+        window_marks = score_without_boxes(query.tracks, last["tracks"])
+    facts = LoggedQuery(
+        dataset=query.dataset,
+        query_id=query.query_id,
+        query=query.text,
+        video_id=query.video_id,
+        video_name=query.video_name,
+        video_length=query.video_length,
+        spans=[info["span"] for info in infos[:-1]],
+        scored=last["scored"],
+        marks=marks,
+        window_marks=window_marks,
+        referents=query.referents,
+    )
+    return dict(msgspec.to_builtins(facts))
+
+
 def _logged_score(facts: LoggedQuery) -> QueryScore:
     """An episode's score, as far as there was ground truth. Damaged marks raise `ValueError` or `KeyError`."""
     marks, pooled = facts.marks, None
@@ -64,7 +96,7 @@ def _logged_score(facts: LoggedQuery) -> QueryScore:
     if marks:
         counts = HotaCounts(marks.true_boxes, marks.predicted_boxes, np.reshape(marks.hota_sums, (5, len(ALPHAS))))
         temporal = marks.official_temporal and np.reshape(marks.official_temporal, len(TEMPORAL_FIGURES)).tolist()
-        pooled = OfficialQuery(counts, temporal or None)
+        pooled = official.OfficialQuery(counts, temporal or None)
     box_free = marks.box_free if marks else facts.window_marks
     return QueryScore(
         facts.dataset,

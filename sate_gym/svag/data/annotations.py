@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.svag.data.faults import OUTSIDE, warn_about
 from sate_gym.svag.data.published import file_kind, is_validation_video
-from sate_gym.svag.data.query_files import read_annotated
+from sate_gym.svag.data.query_files import read_with_split
 from sate_gym.svag.data.rows import read_lengths, read_lines, read_rows
 from sate_gym.svag.data.videos import locate_videos, video_key
 from sate_gym.svag.records import Query
@@ -39,7 +39,7 @@ class Annotations:
         if kind == "lines":
             queries, durations = read_lines(path)
             return cls(path, queries, durations=durations)
-        return cls(path, *read_annotated(path))
+        return cls(path, *read_with_split(path))
 
     def with_lengths(self, lengths: Mapping[str, int]) -> Self:
         """The same queries, with these lengths (by `video_key`) where they had none."""

@@ -57,9 +57,11 @@ def convert(
         if path.resolve() in {given.resolve() for given in annotations}:
             raise SettingError(f"{path} is one of the inputs. Choose another --out.")
         check_replaceable(path, "a file of converted annotations", partial(starts_with, about=_MARK))
-    files = [Annotations.read(path) for path in annotations]
-    queries = select_queries(distinct_queries(files), datasets, video_names, ", ".join(map(str, annotations)))
-    queries = _with_lengths(files, queries, videos, video_info, skip_missing)
+    files, origin = [Annotations.read(path) for path in annotations], ", ".join(map(str, annotations))
+    wanted = select_queries(distinct_queries(files), datasets, video_names, origin)
+    files = add_lengths(files, video_info, videos, wanted)
+    queries = select_queries(distinct_queries(files), datasets, video_names, origin)
+    queries = _with_known_lengths(queries, origin, skip_missing)
     if boxes:
         queries = _with_boxes(queries, boxes, skip_missing)
     if hold_out is None:
@@ -98,16 +100,11 @@ def split_by_video(queries: Sequence[Query], share: float, seed: int = 0) -> tup
     return rest, [query for query in queries if (query.dataset, query.video_name) in held]
 
 
-def _with_lengths(
-    files: Sequence[Annotations], wanted: list[Query], videos: Path | None, video_info: Sequence[Path], skip: bool
-) -> list[Query]:
-    keys = {(query.dataset, query.query_id) for query in wanted}
-    files = add_lengths(files, video_info, videos, wanted)
-    queries = [q for q in distinct_queries(files) if (q.dataset, q.query_id) in keys]
-    if skip and any(query.video_length for query in queries):
+def _with_known_lengths(queries: list[Query], origin: str, skip_missing: bool) -> list[Query]:
+    if skip_missing and any(query.video_length for query in queries):
         return _without(queries, {q.video_name for q in queries if not q.video_length}, "whose lengths are not known")
     cure = "Give --videos with a folder that has them, or --video-info. --skip-missing leaves their queries out."
-    require_lengths(queries, ", ".join(str(file.path) for file in files), cure)
+    require_lengths(queries, origin, cure)
     return queries
 
 

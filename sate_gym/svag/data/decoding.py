@@ -71,7 +71,7 @@ def decode_file(path: Path) -> tuple[Any, list[str]]:
     content = read_bytes(path, MAX_FILE_BYTES)
     content, members = _unzip(content, path) if content.startswith(b"PK") else (content, [])
     content = as_utf8(content, path)
-    if _count(content, "{") > MAX_OBJECTS:
+    if content.count(b"{") > MAX_OBJECTS:
         raise DataError(f"{path}: holds over {MAX_OBJECTS:,} tracks or other objects. Keep fewer, or check the path.")
     return _parse_tidy(content) or _parse_any(as_text(content, path), path), members
 
@@ -118,7 +118,7 @@ def _parse_tidy(content: bytes) -> Any:
     tracks = [track for query in queries for track in query.get("tracks", ())]
     # msgspec passes over unknown and repeated keys in silence, but each leaves a colon that nothing accounts for.
     texts = [value for record in (*groups, *queries) for value in record.values() if isinstance(value, str)]
-    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != _count(content, ":"):
+    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != content.count(b":"):
         return None
     try:
         for track in tracks:
@@ -127,14 +127,6 @@ def _parse_tidy(content: bytes) -> Any:
     except (ValueError, RecursionError):
         return None
     return document
-
-
-def _count(content: bytes, character: str) -> int:
-    """`content.count`, with vector instructions."""
-    text, step = np.frombuffer(content, np.uint8), 1 << 18
-    return sum(
-        int(np.count_nonzero(text[start : start + step] == ord(character))) for start in range(0, len(text), step)
-    )
 
 
 def _decode_spatial(text: bytes) -> Spatial:

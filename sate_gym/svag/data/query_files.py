@@ -53,7 +53,7 @@ def read_submission(path: Path | str) -> list[Query]:
     return _Reader(Path(path), predicted=True).read()
 
 
-def read_annotated(path: Path) -> tuple[list[Query], str | None]:
+def read_with_split(path: Path) -> tuple[list[Query], str | None]:
     """What `read_queries` gives, and the split that the file declares. A query without boxes needs no length."""
     reader = _Reader(path, predicted=False)
     return reader.read(), reader.split

@@ -232,7 +232,7 @@ def _rows(path: Path, faults: Faults) -> Iterator[tuple[str, Cells]]:
                 f"line {number}: has more cells than the header. Quote text that holds the separator."
             )
         else:
-            yield f"line {number}", zip(header, cells, strict=False)
+            yield f"line {number}", zip(header, (re.sub(r"\r\n?", "\n", cell) for cell in cells), strict=False)
 
 
 def _column(name: str) -> str:
