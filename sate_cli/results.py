@@ -66,11 +66,11 @@ def score(
         _score_run_by(path, by, as_json)
         return
     from sate_gym.runs.results import print_results
-    from sate_gym.sate import rescoring
     from sate_gym.sate.bundle import is_bundle, verify_bundle
+    from sate_gym.sate.results import predictions
 
     verified = verify_bundle(path, data) if is_bundle(path) else None
-    results = [run.metrics for run in verified.runs] if verified else [rescoring.score(path, data)]
+    results = [run.metrics for run in verified.runs] if verified else [predictions.score(path, data)]
     if as_json:
         print(json.dumps(verified.as_json() if verified else results[0], indent=2))
         return

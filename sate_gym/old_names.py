@@ -25,7 +25,7 @@ MOVED = {
     "sate_gym.runs.bundle.verifying": "sate_gym.sate.bundle.verifying",
     "sate_gym.runs.predictions": "sate_gym.sate.results.predictions",
     "sate_gym.runs.sate": "sate_gym.sate.results.benchmark",
-    "sate_gym.runs.scoring": "sate_gym.sate.rescoring",
+    "sate_gym.runs.scoring": "sate_gym.sate.results.predictions",
     "sate_gym.runs.svag": "sate_gym.svag.benchmark",
     "sate_gym.runs.svag_merge": "sate_gym.svag.merging",
     "sate_gym.sate.reader": "sate_gym.sate.data.question_files",

@@ -35,25 +35,25 @@ class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
 class ReplyLog(ChatModel):
     """Stands in for a model. A request that was made before gets the reply that it got then. Threads may share it."""
 
-    def __init__(self, model: ChatModel, spending: RunSettings) -> None:
+    def __init__(self, model: ChatModel, run_settings: RunSettings) -> None:
         self.settings, self.configured = model.settings, model.configured
         self.concurrency, self.batched = model.concurrency, model.batched
         self.stop = threading.Event()
         self.budget = Budget()
         self.out_of_money = False
-        self._model, self._spending = model, spending
+        self._model, self._run_settings = model, run_settings
         self._entries: dict[str, _Entry] = {}
         self._log: LogWriter | None = None
         self._guard = threading.Lock()
         self._own = threading.local()
-        self._unmetered = spending.budget is not None
+        self._unmetered = run_settings.budget is not None
 
     def open(self, path: Path) -> None:
         """Take up the replies in a file, and add to it from now on. They count against the budget."""
         if path.exists():
             self._entries = {entry.request: entry for _, entry in read_log(path, _Entry)}
         costs = [self._cost(entry.usage) for entry in self._entries.values()]
-        allowance = math.inf if self._spending.budget is None else self._spending.budget - sum(costs)
+        allowance = math.inf if self._run_settings.budget is None else self._run_settings.budget - sum(costs)
         self.budget = Budget(allowance, max(costs, default=0.0))
         self._log = LogWriter(path)
 
@@ -131,7 +131,7 @@ class ReplyLog(ChatModel):
         return reply.usage
 
     def _cost(self, usage: Usage) -> float:
-        return self._spending.prices.cost(usage) if self._spending.prices else 0.0
+        return self._run_settings.prices.cost(usage) if self._run_settings.prices else 0.0
 
 
 def _key(request: Request) -> str:

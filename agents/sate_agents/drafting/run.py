@@ -26,7 +26,6 @@ from sate_agents.loop import OUTAGE_LIMIT
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
 from sate_agents.registration import build, config_for, factory_settings, spec_of
 from sate_agents.settings import RunSettings
-from sate_agents.settings import RunSettings as Spending
 from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked, replacing
@@ -117,7 +116,7 @@ def draft_questions(
     if split not in (None, *SPLITS):
         raise SettingError(f"split must be train, val or test, not {quoted(split)}.")
     whole, name = config_for(model, config, settings), spec_of(model)
-    options, spending = whole.env_options(), whole.group(Spending)
+    options, run_settings = whole.env_options(), whole.group(RunSettings)
     size, tasks = options.pop("image_size", IMAGE_SIZE), options.get("tasks") and task_names(options["tasks"])
     if foreign := sorted((options.keys() - {"tasks", "skip_missing"}) | ({"reader", "blind"} & whole.given.keys())):
         warnings.warn(f"Drafting does not use {', '.join(foreign)}.", SateGymWarning, stacklevel=2)
@@ -132,10 +131,10 @@ def draft_questions(
     folder = draft_folder(Path(out).expanduser())
     folder.check_free()
 
-    replies = ReplyLog(_chat_model(model, whole), spending)
-    if spending.budget is not None and replies.batched:
+    replies = ReplyLog(_chat_model(model, whole), run_settings)
+    if run_settings.budget is not None and replies.batched:
         raise SettingError("A budget applies to hosted models, and this one runs in batches here. Leave it out.")
-    concurrency = whole.group(RunSettings).concurrency or replies.concurrency
+    concurrency = run_settings.concurrency or replies.concurrency
     replies.concurrency, threads = concurrency, 1 if replies.batched else concurrency
     writer = Writer(replies, whole, None if template is None else Path(template).expanduser())
     existing = [subject.question.index for subject in subjects if not subject.blank]
@@ -162,13 +161,12 @@ def draft_questions(
             warnings.warn(message, SateGymWarning, stacklevel=2)
         folder.write({}, summary, replace=False)
         replies.open(folder.path / REPLIES)
-        done: dict[int, list[Draft]] = {}
-        stopped = _work(drafter, subjects, replies, threads, done, progress)
+        done, stopped = _draft_all(drafter, subjects, replies, threads, progress)
         drafts = [draft for place in sorted(done) for draft in done[place]]
         write_drafts(folder, drafts, summary)
     _warn_of_unusable_replies(drafter.measurer.statuses, folder.path)
     dropped = Counter(draft.dropped for draft in drafts)
-    cost = spending.prices.cost(replies.usage) if spending.prices else None
+    cost = run_settings.prices.cost(replies.usage) if run_settings.prices else None
     remaining = len(subjects) - len(done)
     return DraftResult(
         folder.path, dropped.pop("", 0), dict(dropped.most_common()), remaining, stopped, replies.usage, cost
@@ -273,15 +271,11 @@ def _draft(question: Question, measured: Measured, paths: list[str], carried: di
     return Draft(record | carried, measured.fault)
 
 
-def _work(
-    drafter: _Drafter,
-    subjects: Sequence[Subject],
-    replies: ReplyLog,
-    threads: int,
-    done: dict[int, list[Draft]],
-    progress: bool,
-) -> str | None:
-    """Fill `done` by each subject's place. Returns why some are still to be done, if any are."""
+def _draft_all(
+    drafter: _Drafter, subjects: Sequence[Subject], replies: ReplyLog, threads: int, progress: bool
+) -> tuple[dict[int, list[Draft]], str | None]:
+    """The drafts by each subject's place, and why some subjects are still to be done, if any are."""
+    done: dict[int, list[Draft]] = {}
     failures: list[EpisodeFailure] = []
     outages: list[int] = []
 
@@ -312,8 +306,10 @@ def _work(
         replies.stop.set()
         pool.shutdown(cancel_futures=True)
     if len(done) == len(subjects):
-        return None
-    return "the budget is used up; raise --budget to go on" if replies.out_of_money else f"of a failure: {failures[0]}"
+        return done, None
+    if replies.out_of_money:
+        return done, "the budget is used up; raise --budget to go on"
+    return done, f"of a failure: {failures[0]}"
 
 
 def _warn_of_unusable_replies(statuses: Counter[str], folder: Path) -> None:

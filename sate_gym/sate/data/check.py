@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sate_gym.core.errors import DataError
 from sate_gym.core.images import load_rgb
-from sate_gym.sate.data.question_files import FramesWithheld, find_files, read_any
+from sate_gym.sate.data.question_files import find_files, read_usable
 from sate_gym.sate.records import Question
 
 _WITHHELD = (
@@ -26,10 +26,9 @@ def sate_checks(path: Path, decode: bool = True) -> list[Callable[[], str]]:
 
 
 def _check_file(path: Path, fault_of: Callable[[Path], str] | None) -> str:
-    try:
-        file = read_any(path, skip_missing=True)
-    except FramesWithheld as error:
-        return f"{path}: no record can be used yet; {_WITHHELD.format(count=error.count)}"
+    file = read_usable(path)
+    if not file.records:
+        return f"{path}: no record can be used yet; {_WITHHELD.format(count=file.summary.skipped)}"
     pictures = sorted(file.folder / name for name in file.digests)
     if fault_of is not None:
         pool = ThreadPoolExecutor(4)
@@ -54,17 +53,3 @@ def _decoding_fault(picture: Path) -> str:
     except DataError as error:
         return str(error)
     return ""
-
-
-def check(path, videos=None, decode=True):  # TEMPORARY
-    from types import SimpleNamespace
-
-    from sate_gym.svag.data.published import is_svag_file
-    from sate_gym.svag.data.source import check_svag
-
-    svag = videos is not None or is_svag_file(path)
-    for one in [partial(check_svag, path, videos, decode)] if svag else sate_checks(path, decode):
-        try:
-            yield SimpleNamespace(sound=True, text=one())
-        except DataError as error:
-            yield SimpleNamespace(sound=False, text=str(error))

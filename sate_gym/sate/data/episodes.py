@@ -23,7 +23,7 @@ from sate_gym.core.images import load_rgb, open_image
 from sate_gym.core.tables import csv_text
 from sate_gym.sate.data.output_folder import OutputFolder, json_bytes, link
 from sate_gym.sate.data.pictures import PictureFolder, black_among
-from sate_gym.sate.data.question_files import DataFile, FramesWithheld, read_training_rows, training_files
+from sate_gym.sate.data.question_files import DataFile, read_usable, training_files
 from sate_gym.sate.data.view_dependence import pointer_in
 from sate_gym.sate.records import ABSTENTION, EXPLORE_OPTION, MAX_VIEWS, OPTION_LETTERS, TrainingRow
 
@@ -113,8 +113,11 @@ def build_episodes(
     seed = arguments.whole_number("seed", seed, 0, 2**63 - 1)
     folder = OutputFolder(Path(out).expanduser(), "sate-gym data episodes", (*_QUESTIONS.values(), LEFT_OUT))
     folder.check_free()
-    files, withheld = _read_rows(data)
-    rings = find_rings(files[0].folder, (row.image_path for file in files for row in file.records)) if files else {}
+    files = [read_usable(path, "training") for path in training_files(data)]
+    if any(file.summary.generated for file in files):
+        raise DataError(f"{data}: holds generated rows. Train on whole generated episodes with generated:LEVEL/train.")
+    root, withheld = files[0].folder, sum(file.summary.skipped for file in files)
+    rings = find_rings(root, (row.image_path for file in files for row in file.records))
     verdicts = list(_sift(files, rings))
     usable = [one for one in verdicts if isinstance(one, _Usable)]
     left_out = [one for one in verdicts if isinstance(one, _LeftOut)]
@@ -142,26 +145,11 @@ def build_episodes(
     contents = {LEFT_OUT: csv_text([_LeftOut._fields, *left_out]).encode("utf-8-sig")}
     for split, part in parts.items():
         episodes = list(_episodes(part, rings, split, at_once, seed))
-        _link_frames(
-            folder.path / split, {name: files[0].folder / path for _, links in episodes for name, path in links.items()}
-        )
+        frames = {name: root / path for _, links in episodes for name, path in links.items()}
+        _link_frames(folder.path / split, frames)
         contents |= {_QUESTIONS[split]: json_bytes([record for record, _ in episodes])} if episodes else {}
     folder.write(contents, summary)
     return counts
-
-
-def _read_rows(data: str | os.PathLike[str]) -> tuple[list[DataFile[TrainingRow]], int]:
-    """The rows whose frames are here, and the number of the others."""
-    files, withheld = [], 0
-    for path in training_files(data):
-        try:
-            files.append(read_training_rows(path, skip_missing=True))
-            withheld += files[-1].summary.skipped
-        except FramesWithheld as error:
-            withheld += error.count
-    if any(file.summary.generated for file in files):
-        raise DataError(f"{data}: holds generated rows. Train on whole generated episodes with generated:LEVEL/train.")
-    return files, withheld
 
 
 def place_of(path: str) -> tuple[Scene, int] | None:

@@ -54,12 +54,6 @@ class DataFile(Generic[Record]):
     """Of each picture, by its path."""
 
 
-class FramesWithheld(DataError):
-    """A sound file, all of whose records need Ego-Exo4D frames that have not been rebuilt."""
-
-    count = 0
-
-
 def read_questions(
     data: str | os.PathLike[str], setting: Setting, *, skip_missing: bool = False, check_pictures: bool = True
 ) -> DataFile[Question]:
@@ -76,11 +70,11 @@ def read_training_rows(
     return check_records(path, raw_records(path), "training", skip_missing=skip_missing)
 
 
-def read_any(path: Path, *, skip_missing: bool = False) -> DataFile[Any]:
-    """Read one file of whichever kind it is."""
+def read_usable(path: Path, kind: str | None = None) -> DataFile[Any]:
+    """Read the records that need no missing Ego-Exo4D frames, even if there are none. By default they tell the kind."""
     records = raw_records(path)
-    kind = _kind(records) or ("passive" if "passive" in path.name.lower() else "active")
-    return check_records(path, records, kind, skip_missing=skip_missing)
+    kind = kind or _kind(records) or ("passive" if "passive" in path.name.lower() else "active")
+    return check_records(path, records, kind, skip_missing=True, allow_none=True)
 
 
 def declared_splits(path: Path) -> frozenset[str]:
@@ -161,7 +155,13 @@ def _kind(records: list[Any]) -> str | None:
 
 
 def check_records(
-    path: Path, records: list[Any], kind: str, *, skip_missing: bool = False, check_pictures: bool = True
+    path: Path,
+    records: list[Any],
+    kind: str,
+    *,
+    skip_missing: bool,
+    check_pictures: bool = True,
+    allow_none: bool = False,
 ) -> DataFile[Any]:
     """Check and convert the records of the file at `path`. `kind` is `active`, `passive` or `training`."""
     if kind != "training" and (found := _kind(records)) not in (None, kind):
@@ -214,12 +214,10 @@ def check_records(
         )
     if skipped and not skip_missing:
         raise DataError(f"{path}: {how_to_rebuild}")
-    if not kept:
-        error = FramesWithheld(
+    if not kept and not allow_none:
+        raise DataError(
             f"{path}: every record needs Ego-Exo4D frames, so skipping them leaves none. Rebuild the frames."
         )
-        error.count = skipped
-        raise error
     fingerprint = file_fingerprint(kept, digests)
     summary = DataSummary(
         name=str(path), fingerprint=fingerprint, total=len(records), generated=generated, skipped=skipped

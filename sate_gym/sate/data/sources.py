@@ -185,7 +185,7 @@ class FileSource(ListedQuestions):
     def __init__(self, file: DataFile[Question], setting: Setting) -> None:
         super().__init__(file.records, setting, file.summary)
         self._folder, self.splits = file.folder, file.splits
-        self.picture_ledger = self.picture_digests = _ViewDigests(self._questions, file.digests)
+        self.picture_digests = _ViewDigests(self._questions, file.digests)
 
     def other_split(self, split: str) -> str | None:
         """The file beside this one that declares `split`: `DIR/val` for `DIR/train`, or `val.json` for `train.json`."""
@@ -261,7 +261,7 @@ class _SomeTasks(ListedQuestions, _Derived):
         kept = [question for question in questions if question.task.casefold() in wanted]
         ListedQuestions.__init__(self, kept, source.setting, source.summary)
         _Derived.__init__(self, source)
-        self.picture_ledger = self.picture_digests = getattr(source, "picture_digests", None)
+        self.picture_digests = getattr(source, "picture_digests", None)
 
 
 class _StartingElsewhere(_Derived):

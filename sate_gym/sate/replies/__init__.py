@@ -22,7 +22,6 @@ def read_reply(
     moves: bool = True,
     cut_off: bool = False,
     moves_withdrawn: bool = False,
-    rules_version: int | None = None,
 ) -> str | None:
     """The letter that a model's reply to a SATE question gives.
 
@@ -35,7 +34,6 @@ def read_reply(
         moves: False for Passive, where X and Y mean nothing.
         cut_off: Whether the reply ran into its token limit. Only `careful` heeds it.
         moves_withdrawn: Whether this is a last turn whose prompt offered no moves. Only `official-grpo` heeds it.
-        rules_version: Ignored.
 
     Returns:
         A letter from A to E, X for left or Y for right. None if the reply gives none.

@@ -102,18 +102,11 @@ class CarefulRule:
 
     def _statements(self, text: str) -> Iterator[tuple[int, str]]:
         """Each explicit "the answer is …" that is neither denied nor supposed, with its position."""
-
-        def under_discussion(position: int) -> bool:
-            return bool(
-                wording.DISCUSSED.match(text, position)
-                or wording.SET_ASIDE.search(text[max(0, position - 60) : position])
-            )
-
         for position, letter in self._announced(text, wording.LEAD_INS):
-            if not under_discussion(position):
+            if not wording.under_discussion(text, position):
                 yield position, letter
         for match in wording.VERDICTS.finditer(text):
-            if not doubted(text, match.start()) and not under_discussion(match.start()):
+            if not doubted(text, match.start()) and not wording.under_discussion(text, match.start()):
                 paired = re.search(r"\b[A-EXY]\s(?:or|and|nor)\s$", text[max(0, match.start() - 8) : match.start()])
                 yield match.start(), AMBIGUOUS if paired else match[1]
         yield from self._announced(text, wording.FIRM_LEAD_INS)
@@ -139,20 +132,17 @@ class CarefulRule:
     def _favoured(self, lines: list[str]) -> str:
         """Among lines that open with different letters: the one that is approved, or a bare one above comments."""
         remarks = [self._remark(match) for line in lines if (match := wording.LABELLED_LINE.match(line[:WINDOW]))]
-        if approved := {
-            label for label, remark in remarks if wording.APPROVED.search(remark) and not wording.FAULTED.search(remark)
-        }:
+        approves, faults = wording.APPROVED.search, wording.FAULTED.search
+        if approved := {label for label, remark in remarks if approves(remark) and not faults(remark)}:
             return approved.pop() if len(approved) == 1 else AMBIGUOUS
         first = self._alone(lines[0])
         if not first or not remarks or not wording.LABELLED_LINE.match(lines[0]):
             return AMBIGUOUS
         others = [remark for label, remark in remarks if label != first]
         bare = not as_words(remarks[0][1])
-        if others and all(len(remark.split()) > 1 if bare else wording.FAULTED.search(remark) for remark in others):
-            apart = (
-                not wording.LABELLED_LINE.match(lines[1]) or all(map(wording.FAULTED.search, others)) or first != "A"
-            )
-            return first if apart and (bare or not wording.FAULTED.search(remarks[0][1])) else AMBIGUOUS
+        if others and all(len(remark.split()) > 1 if bare else faults(remark) for remark in others):
+            apart = not wording.LABELLED_LINE.match(lines[1]) or all(map(faults, others)) or first != "A"
+            return first if apart and (bare or not faults(remarks[0][1])) else AMBIGUOUS
         return AMBIGUOUS
 
     def _remark(self, line: re.Match[str]) -> tuple[str, str]:
@@ -187,18 +177,14 @@ class CarefulRule:
 
     def _pointed_at(self, text: str) -> str | None:
         """In a reply that names one letter only: "From here, C" and "that is option B"."""
-        named = {
-            match[0]
-            for match in wording.LONE_LETTER.finditer(text)
-            if not re.match(r"A\s[a-z]", text[match.start() :][:3])
-        }
+        lone = wording.LONE_LETTER.finditer(text)
+        named = {match[0] for match in lone if not re.match(r"A\s[a-z]", text[match.start() : match.start() + 3])}
         ending = text[-WINDOW:]
         for match in reversed(list(wording.POINTERS.finditer(ending))) if len(named) == 1 else ():
             rest, before = ending[match.end() :], ending[max(0, match.start() - 60) : match.start()]
-            denied = wording.SET_ASIDE.search(before) or (
-                not match[0].startswith(",") and doubted(ending, match.start())
-            )
-            if not denied and (letter := self._alone(rest)) in named and self._ends_with_letter(rest):
+            if wording.SET_ASIDE.search(before) or (not match[0].startswith(",") and doubted(ending, match.start())):
+                continue
+            if (letter := self._alone(rest)) in named and self._ends_with_letter(rest):
                 return letter
         return None
 

@@ -135,6 +135,11 @@ def doubted(text: str, position: int) -> bool:
     return bool(unreal or _DOUBTS.search(_REASON.sub("", before)[-60:]))
 
 
+def under_discussion(text: str, position: int) -> bool:
+    """Whether the letter at `position` is being weighed or ruled out, rather than given as the answer."""
+    return bool(DISCUSSED.match(text, position) or SET_ASIDE.search(text[max(0, position - 60) : position]))
+
+
 def closing_letter(text: str) -> str | None:
     """A letter that stands alone as the last line or sentence. After another such letter, it is part of a list."""
     match = re.search(r"(?:[.!?]\s+|\n\s*)[(\[]?([A-EXY]|(?<=\n)[a-exy])[)\].]*$", text[-WINDOW:])

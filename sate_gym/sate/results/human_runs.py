@@ -9,12 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from sate_gym.core.errors import DataError, SettingError
-from sate_gym.core.files import write_bytes, write_json
-from sate_gym.runs.benchmark import benchmark_type
-from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import EpisodeRecord
-from sate_gym.runs.run import EPISODES, METRICS, Run
-from sate_gym.runs.stored import MANIFEST, read_manifest, write_manifest
+from sate_gym.runs.results import write_run
+from sate_gym.runs.run import Run
+from sate_gym.runs.stored import MANIFEST, read_manifest
 
 POLICY = "human"
 _PERSONAL = ("player", "players", "part", "parts", "feedback", "earlier_rules")
@@ -64,12 +62,7 @@ def merge_players(folders: Sequence[str | os.PathLike[str]], out: str | os.PathL
     manifest = replace(
         runs[0].manifest, policy_settings=settings, planned=len(episodes), seconds=seconds, earlier_rules=earlier
     )
-    write_manifest(out, manifest)
-    write_bytes(out / EPISODES, b"".join(encode_line(episodes[index]) for index in sorted(episodes)))
-    merged, benchmark = Run(out), benchmark_type(manifest.env)
-    benchmark.export(merged)
-    write_json(out / METRICS, metrics := benchmark.score(merged))
-    return metrics
+    return write_run(out, manifest, (episodes[index] for index in sorted(episodes)))
 
 
 def _player(run: Run, episode: EpisodeRecord) -> str:

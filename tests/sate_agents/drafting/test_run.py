@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -159,6 +161,17 @@ def test_a_failure_and_a_budget_stop_it_and_nothing_is_asked_twice(draft, tmp_pa
     assert draft(again).kept == 9 and again.calls == 0
     with pytest.raises(SateGymError, match="differ in seed"):
         draft(Author(), seed=1)
+
+
+def test_a_folder_of_an_earlier_release_is_reviewed_and_resumed(draft, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored/drafts-589037d", tmp_path / "out")
+    before = records(folder)
+    assert read_review(folder) == (2, 0, 0)
+
+    author = type("Author", (Author,), {"__module__": "cases"})()  # the name that the folder knows the model by
+    with pytest.warns(SateGymWarning, match="written afresh"):
+        assert draft(author, limit=1, per_ring=2).kept == 2
+    assert author.calls == 0 and records(folder) == before
 
 
 def edit_sheet(path, edits, separator=","):

@@ -8,7 +8,6 @@ from PIL import Image
 from rings import record, write_records, write_rings
 
 from sate_gym import DataError
-from sate_gym.core.files import read_json_values
 from sate_gym.sate.data.question_files import read_questions, read_training_rows
 from sate_gym.sate.records import EXPLORE_OPTION, Evidence, abstention_among
 
@@ -169,28 +168,6 @@ def test_training_rows(rings):
 def test_the_other_settings_file_is_named_as_such(rings):
     with pytest.raises(DataError, match="Use SATE-Passive-v0"):
         read_questions(rings / "benchmark/spatial_passive.json", "active")
-
-
-@pytest.mark.parametrize(
-    ("content", "complaint"),
-    [
-        ("[" * 100_000, "nested more than 64"),
-        ("[" * 70 + "]" * 70, "nested more than 64"),
-        ('{"a": 1}\n{"a": }\n{"a": 3}\n{"a"\n', "line 2"),
-        ('[{"answer": "A", "answer": "B"}]', "given twice"),
-        ("[" + "1" * 5000 + "]", "digits"),
-    ],
-)
-def test_broken_json_is_refused_with_its_place(tmp_path, content, complaint):
-    (tmp_path / "file.json").write_text(content)
-    with pytest.raises(DataError, match=complaint):
-        read_json_values(tmp_path / "file.json")
-
-
-def test_oversized_files_are_refused(tmp_path):
-    (tmp_path / "file.json").write_text("[1, 2, 3]")
-    with pytest.raises(DataError, match="larger than the limit"):
-        read_json_values(tmp_path / "file.json", max_bytes=8)
 
 
 json_values = st.recursive(

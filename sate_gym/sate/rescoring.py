@@ -1,1 +1,0 @@
-from sate_gym.sate.results.predictions import score  # noqa: F401

@@ -1,1 +1,0 @@
-from sate_gym.sate.data.sources import QuestionList, QuestionSource  # noqa: F401
