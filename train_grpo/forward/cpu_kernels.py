@@ -1,15 +1,13 @@
 """Faster ways to do the same arithmetic, for training in bfloat16 on a CPU.
 
 There the large matrix products are so quick that most of a step would go on everything else: the adapters' extra
-passes over each output, PyTorch's attention kernel, norms in 32 bits, and the system handing out fresh memory for every
-tensor.
+passes over each output, PyTorch's attention kernel, and the system handing out fresh memory for every tensor.
 """
 
 from typing import Any
 
 import torch
 from peft.tuners import lora
-from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from sate_agents.models.local import cpu_attention
 from sate_gym.core.allocator import keep_freed_memory
@@ -23,8 +21,6 @@ def speed_up(model: Any) -> None:
     for layer in model.modules():
         if type(layer) is lora.Linear:
             layer.__class__ = _LoraInPlace
-        elif type(layer) is LlamaRMSNorm and not layer.weight.requires_grad:
-            layer.__class__ = _FrozenNorm
     cpu_attention.use_if_faster(model)
 
 
@@ -45,27 +41,3 @@ class _LoraInPlace(lora.Linear):
                 down, up = (side[name].weight.to(rows.dtype) for side in (self.lora_A, self.lora_B))
                 output.addmm_(self.lora_dropout[name](rows) @ down.T, up.T, alpha=self.scaling[name])
         return output.view(*x.shape[:-1], -1)
-
-
-class _FrozenNorm(LlamaRMSNorm):
-    def forward(self, hidden_states: torch.Tensor) -> torch.Tensor:
-        unit: torch.Tensor = _ToUnitSize.apply(hidden_states, self.variance_epsilon)
-        return self.weight * unit
-
-
-class _ToUnitSize(torch.autograd.Function):
-    """Divides vectors by their root mean square. Only the result is kept for the backward pass, and in 16 bits."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: torch.Tensor, epsilon: float) -> torch.Tensor:
-        wide = vectors.to(torch.float32, copy=True)
-        scale = (wide.norm(dim=-1, keepdim=True).square() / wide.shape[-1] + epsilon).rsqrt()
-        unit = wide.mul_(scale).to(vectors.dtype)
-        ctx.save_for_backward(unit, scale.to(vectors.dtype))
-        return unit
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        unit, scale = ctx.saved_tensors
-        along = (gradient * unit).sum(-1, keepdim=True)
-        return gradient.addcmul(unit, along, value=-1 / unit.shape[-1]).mul_(scale), None

@@ -37,7 +37,7 @@ def test_outputs_and_gradients_are_unchanged(seed, monkeypatch):
     plain = copy.deepcopy(fast).float()
     cpu_kernels.speed_up(fast)
     fast.float()  # so that rounding cannot hide a difference
-    assert type(fast.norm) is not type(plain.norm)
+    assert type(fast.layers[0].mlp.up_proj) is not type(plain.layers[0].mlp.up_proj)
     mask = (torch.arange(TOKENS) >= torch.tensor([[0], [7], [15]])).long()
     given = torch.randint(50, (3, TOKENS)), mask, torch.randn(3, TOKENS, 96)
     for ours, theirs in zip(results(fast, *given), results(plain, *given), strict=True):
