@@ -231,6 +231,8 @@ def _from_csv(path: Path) -> Cameras:
 
 
 # From a format's numbers to a pose.
+
+
 def _position(values: Any) -> Pose:
     try:
         x, y, z = map(_number, values)

@@ -84,6 +84,8 @@ def declared_splits(path: Path) -> frozenset[str]:
 
 
 # Finding a file, and the records in it.
+
+
 def locate(data: str | os.PathLike[str], folder: str, stem: str) -> Path:
     """The file that `data` means: itself, or `stem`.json in it or in its `folder`."""
     given = Path(data).expanduser()
@@ -242,6 +244,8 @@ def file_fingerprint(records: Iterable[Question | TrainingRow], digests: Mapping
 
 
 # Reading one record. Each reader returns it, or None if it is faulty, and the pictures that it names.
+
+
 def _common(record: Fields) -> dict[str, Any]:
     """The fields that questions and training rows share."""
     options, answer = record.read("options", fields.options), record.read("answer", fields.letter)
@@ -288,11 +292,15 @@ def _question(
     if record.faults or shown is None:
         return None, pictures
     scene = scene.replace("\\", "/") if scene else posixpath.dirname(paths[0])
-    ring = {"num_views": len(paths), "shown_views": shown, "image_paths": paths}
-    return Question(**(common | ring), scene=scene, evidence=evidence), pictures
+    question = Question(
+        **common, scene=scene, num_views=len(paths), shown_views=shown, image_paths=paths, evidence=evidence
+    )
+    return question, pictures
 
 
 # What a record may declare beyond SATE-Bench's own fields.
+
+
 def generation(record: Fields) -> Fields | None:
     """What `sate-gym data generate` adds to a record. Someone else's field of that name is ignored like any other."""
     extra = record.read("generated", lambda value: Fields(value) if isinstance(value, dict) else None, required=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from sate_gym.core.reasoning import without_reasoning
 from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS
-from sate_gym.sate.replies import languages, wording
+from sate_gym.sate.replies import wording
 from sate_gym.sate.replies.wording import AMBIGUOUS, WINDOW, as_words, closing_letter, doubted, skip_opening
 
 _TAG = r"(?:(?:final[_\s-]?)?(?:answer|action|choice|decision)|final|conclusion|solution)"
@@ -35,7 +35,7 @@ class CarefulRule:
     def __init__(self, options: Mapping[str, str]) -> None:
         self._texts: dict[str, str] = {}
         for letter, text in options.items():
-            if words := as_words(_without_wrappers(languages.with_latin_punctuation(_normalized(text)))):
+            if words := as_words(_without_wrappers(wording.with_latin_punctuation(_normalized(text)))):
                 self._texts[words] = AMBIGUOUS if words in self._texts else letter
 
     def read(self, reply: str, cut_off: bool) -> str | None:
@@ -60,7 +60,7 @@ class CarefulRule:
 
     def _stated_first(self, text: str) -> str | None:
         """A cut-off reply might have gone on to take back what it declared. Only an answer given first stands."""
-        for position, letter in languages.statements(text[:WINDOW]):
+        for position, letter in wording.foreign_statements(text[:WINDOW]):
             if position < 40:
                 return letter
         opening = wording.LEAD_INS.search(text[:24])
@@ -80,6 +80,7 @@ class CarefulRule:
         return self._last_word(text)
 
     def _last_word(self, text: str) -> str | None:
+        """Steps 2 to 4, in order."""
         if (whole := self._whole(text)) is not None:
             return whole
         if (closing := closing_letter(text)) is not None:
@@ -110,7 +111,7 @@ class CarefulRule:
                 paired = re.search(r"\b[A-EXY]\s(?:or|and|nor)\s$", text[max(0, match.start() - 8) : match.start()])
                 yield match.start(), AMBIGUOUS if paired else match[1]
         yield from self._announced(text, wording.FIRM_LEAD_INS)
-        yield from languages.statements(text)
+        yield from wording.foreign_statements(text)
 
     def _announced(self, text: str, lead_ins: re.Pattern[str]) -> Iterator[tuple[int, str]]:
         for match in lead_ins.finditer(text):
@@ -173,7 +174,7 @@ class CarefulRule:
         aside = re.search(r"\(([A-EXY])\)\.?$", ending)
         if aside and not doubted(ending, aside.start()) and len(re.findall(r"\([A-EXY]\)", text)) == 1:
             return aside[1]
-        return self._pointed_at(text) or languages.only_letter(text)
+        return self._pointed_at(text) or wording.only_foreign_letter(text)
 
     def _pointed_at(self, text: str) -> str | None:
         """In a reply that names one letter only: "From here, C" and "that is option B"."""
@@ -250,7 +251,7 @@ def _without_wrappers(text: str) -> str:
 
 
 def _cleaned(text: str) -> str:
-    return languages.with_latin_punctuation(_MARKUP.sub(" ", _without_wrappers(text))).strip()
+    return wording.with_latin_punctuation(_MARKUP.sub(" ", _without_wrappers(text))).strip()
 
 
 def _content(opening: str, text: str) -> tuple[str, bool]:
