@@ -1,5 +1,6 @@
 """Direct grounding: any chat model gives boxes and windows by itself."""
 
+import json
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, Sampled, rough_tokens
 from sate_agents.config import Config
-from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
+from sate_agents.policy import FORCED, Episode, EpisodeFailure, Policy, only_result
 from sate_agents.settings import Decoding, Sampling
 from sate_agents.svag.prompts import Wording, marked, sizes, without_bars
 from sate_agents.svag.replies.boxes import Canvas, Rows, failures_of, format_for, tracks_of, windows_of
@@ -69,7 +70,8 @@ class GroundingPolicy(Policy):
             asked = self._wording.messages(episode, variables, list(frames), self._wording.captioned(episode, frames))
             messages += asked if turn == 1 else asked[-1:]  # the system speaks only once
             if turn < episode.turn:
-                messages.append(Message("assistant", (episode.decisions[turn - 1].reply or "",)))
+                said = _said(episode.decisions[turn - 1], self._wording.timeline(episode, list(frames)))
+                messages.append(Message("assistant", (said,)))
         return messages
 
     def timeline(self, episode: Episode) -> Timeline:
@@ -179,6 +181,13 @@ class GroundingPolicy(Policy):
             "height": canvas.extent[1],
             "numbers": numbers,
         }
+
+
+def _said(decision: Decision, timeline: Timeline) -> str:
+    """A look that a wrapper imposed stands in the history as if the model had asked for it."""
+    if FORCED in decision.details:
+        return json.dumps({"look": timeline.moments(decision.action[1])})
+    return decision.reply or ""
 
 
 def _with_given_boxes(entries: Sequence[Entry], given: dict[int, Track], length: int) -> list[Track]:

@@ -11,7 +11,6 @@ from sate_agents.chat import Message, Picture
 from sate_agents.config import Config
 from sate_agents.policy import Episode
 from sate_agents.settings import Prompting
-from sate_agents.settings import Prompting as PromptChoice
 from sate_agents.svag.replies.times import FIRST_SAMPLED, Timeline
 from sate_agents.svag.settings import Timing
 from sate_agents.template import IMAGES, Template
@@ -37,12 +36,12 @@ class Wording:
     """
 
     def __init__(self, builtin: str, config: Config, samples: Iterable[Mapping[str, Any]]) -> None:
-        prompt, self._unit = config.group(PromptChoice).prompt, config.group(Timing).time_unit
-        self.style, self.blind = _STYLES.get(prompt.lower(), "file"), config.group(Prompting).blind
+        prompting, self._unit = config.group(Prompting), config.group(Timing).time_unit
+        self.style, self.blind = _STYLES.get(prompting.prompt.lower(), "file"), prompting.blind
         own = TEMPLATES / (f"{builtin}-sampled.jinja" if self._unit in FIRST_SAMPLED else f"{builtin}.jinja")
-        path = Path(prompt).expanduser() if self.style == "file" else own
+        path = Path(prompting.prompt).expanduser() if self.style == "file" else own
         if not path.is_file():
-            raise SettingError(f"The prompt {quoted(prompt)} is neither a file nor one of: plain, think.")
+            raise SettingError(f"The prompt {quoted(prompting.prompt)} is neither a file nor one of: plain, think.")
         self._template = Template(path, TEMPLATES, HELP)
         self._check(samples)
         self.settings: dict[str, Any] = {

@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_clip import ENV, SIZE, Saying, frames_of, play
 
-from sate_agents import EpisodeFailure, Reply, estimate, evaluate, load_config
+from sate_agents import EpisodeFailure, PolicyWrapper, Reply, estimate, evaluate, load_config
 from sate_agents.config import preset_names
 from sate_agents.rollout import Rollout
 from sate_agents.svag.direct import GroundingPolicy
 from sate_agents.svag.selection.outlined import TrackPolicy
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.run import Run
+from sate_gym.svag.actions import look
 
 SMALL = {"num_frames": 4, "image_size": (200, 200), "limit": 1}  # 300×180 is shown at 200×120, between bars
 SHOWN = [1, 14, 27, 40]
@@ -132,3 +133,14 @@ def test_tracks_beyond_what_an_answer_may_hold_are_counted(clip, tmp_path, monke
     _, (turn,) = play(Saying(json.dumps(objects)), clip, tmp_path, **SMALL)
     assert len(turn.action["answer"]) == 2
     assert "3 tracks were dropped" in cli("score", tmp_path)[1]
+
+
+@pytest.mark.parametrize(("unit", "said"), [("frames", '{"look": [11, 40]}'), ("seconds", '{"look": [1.0, 3.9]}')])
+def test_a_look_that_a_wrapper_imposed_stands_in_the_history(clip, tmp_path, unit, said):
+    class LooksFirst(PolicyWrapper):
+        def decide(self, episode):
+            decision = self.ask(episode)
+            return look(11, 90) if episode.turn == 1 else decision
+
+    play(LooksFirst(model := Saying("[]")), clip, tmp_path, time_unit=unit, **SMALL)
+    assert [message.text for message in model.requests[1].messages if message.role == "assistant"] == [said]

@@ -1,5 +1,7 @@
 import json
+from pathlib import Path
 
+import pytest
 from scripted_clip import SIZE, Saying, TrueJudge, play
 
 from sate_agents import load_config
@@ -52,3 +54,14 @@ def test_tuned_settings_apply_to_a_run_without_ground_truth(clip, tmp_path, cli)
         )[2]
     )
     assert "numbers from 0 to 1" in cli(*tune, "--threshold", "30")[2]
+
+
+@pytest.mark.parametrize("run", ["run-1c33e64", "run-589037d"])
+def test_a_stored_run_is_tuned(stored, cli, run):
+    code, output, _ = cli("tune", run, "--track-cache", "cache", "--threshold", "0.5,0.7", "--nms", "0.7", "--json")
+    same, stricter = json.loads(output)["sweep"]
+    recorded = json.loads(Path(run, "metrics.json").read_text())
+    assert (code, same["strict"]["overall"]) == (0, recorded["strict"]["overall"])
+    assert cli("tune", run, "--track-cache", "cache", "--threshold", "0.7", "--nms", "0.7", "--out", "tuned")[0] == 0
+    assert strict(json.loads(Path("tuned/metrics.json").read_text())) == strict(stricter) < strict(recorded)
+    assert [episode.turns[-1].details["selected"] for episode in Run("tuned").episodes()] == [1, 1]

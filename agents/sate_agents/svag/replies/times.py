@@ -1,8 +1,9 @@
 """Moments in a video, as models are told them and as they write them: frame numbers, seconds or clock times."""
 
+import json
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -63,6 +64,10 @@ class Timeline:
             return f"{(frame - 1) / self.fps:.{2 if self.fps < 90 else 4}f}"
         gaps = np.diff(self.times[max(0, frame - 2) : frame + 1])
         return f"{self.times[frame - 1]:.{2 if gaps.min(initial=1) > 1 / 90 else 4}f}"
+
+    def moments(self, frames: Iterable[float]) -> list[float]:
+        """Frames, kept inside the video, as the numbers that a reply should give for them."""
+        return [json.loads(self.written(min(max(int(frame), 1), self.length))) for frame in frames]
 
     def caption(self, frame: int) -> str:
         """A frame's heading. Frames that are named by their place have none."""

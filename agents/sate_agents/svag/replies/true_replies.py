@@ -24,7 +24,7 @@ def grounding_reply(
     referents = sorted((t for t in query.tracks if len(t.frames)), key=lambda t: (t.frames[0], t.boxes[0, 0]))
     if mode == "window":
         windows = np.concatenate([track.frame_windows for track in referents])
-        return json.dumps({"window": _moments(windows[np.diff(windows[:, :2]).argmax(), :2], timeline)})
+        return json.dumps({"window": timeline.moments(windows[np.diff(windows[:, :2]).argmax(), :2])})
     if mode == "given":
         runs = {number: _runs(t.frames, acts(t, t.frames, query)) for number, t in given.items()}
         objects = [{"id": number, "windows": _scored(own, timeline)} for number, own in runs.items() if own]
@@ -41,7 +41,7 @@ def grounding_reply(
             frames = _keyframes(track, frames if len(frames) else track.frames[[len(track.frames) // 2]])
         if mode != "instances":
             boxes = canvas.written(track.boxes[track.frames.searchsorted(frames)], video_size)
-            entry["boxes"] = [{when: at, where: box} for at, box in zip(_moments(frames, timeline), boxes, strict=True)]
+            entry["boxes"] = [{when: at, where: box} for at, box in zip(timeline.moments(frames), boxes, strict=True)]
         if mode != "boxes" or len(frames):
             objects.append(entry)
     return json.dumps({"objects": objects})
@@ -50,7 +50,7 @@ def grounding_reply(
 def verdict(track: Track, frames: NDArray[np.int64], query: Query, timeline: Timeline) -> dict[str, Any]:
     """What a judge should say of a candidate, having seen it in these frames."""
     frames = np.intersect1d(frames, track.frames)
-    windows = [_moments(run, timeline) for run in _runs(frames, acts(track, frames, query))]
+    windows = [timeline.moments(run) for run in _runs(frames, acts(track, frames, query))]
     return {"score": int(bool(windows)), "windows": windows}
 
 
@@ -88,8 +88,4 @@ def _runs(frames: NDArray[np.int64], acting: NDArray[np.bool_]) -> list[list[int
 
 def _scored(windows: Sequence[Sequence[float]], timeline: Timeline) -> list[list[float]]:
     """The longest first, since windows of one score are ranked in the order given."""
-    return [[*_moments(window, timeline), 1] for window in sorted(windows, key=lambda ends: ends[0] - ends[1])]
-
-
-def _moments(frames: Any, timeline: Timeline) -> list[float]:
-    return [json.loads(timeline.written(min(max(int(frame), 1), timeline.length))) for frame in frames]
+    return [[*timeline.moments(window), 1] for window in sorted(windows, key=lambda ends: ends[0] - ends[1])]

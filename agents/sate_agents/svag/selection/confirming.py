@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sate_agents.chat import Picture, Reply, Request
-from sate_agents.policy import Episode
+from sate_agents.policy import Episode, EpisodeFailure, run_together
 from sate_agents.svag.ranking import Gallery
 from sate_agents.svag.replies.layouts import Reading
 from sate_agents.svag.selection.judge import Call, Journal, Judge, spread
@@ -42,7 +42,9 @@ class Confirmer:
         rejected = 0
         while wave := shortlist[len(windows) : len(windows) + self._settings.stop_after - rejected]:
             examinations = [examine(one, scores[gallery.starts[one] : gallery.starts[one + 1]]) for one in wave]
-            for candidate, rows in zip(wave, _together(examinations, journal), strict=True):
+            for candidate, rows in zip(wave, run_together(examinations, journal.ask), strict=True):
+                if isinstance(rows, EpisodeFailure):
+                    raise rows
                 windows[gallery.tracks[candidate].track_id] = rows
                 rejected = 0 if any(score >= CONFIRMED for *_, score in rows) else rejected + 1
         self.shortlist_full = rejected < min(self._settings.stop_after, len(shortlist)) and len(shortlist) < len(order)
@@ -101,19 +103,6 @@ class Confirmer:
         reading, logged = self._judge.read(self._episode, call, reply)
         self.calls.append(logged)
         return reading
-
-
-def _together(examinations: Sequence[Examination], journal: Journal) -> list[Windows]:
-    results: list[Windows] = [[] for _ in examinations]
-    requests = {place: next(examination) for place, examination in enumerate(examinations)}
-    while requests:
-        replies, requests = dict(zip(requests, journal.ask(requests.values()), strict=True)), {}
-        for place, reply in replies.items():
-            try:
-                requests[place] = examinations[place].send(reply)
-            except StopIteration as end:
-                results[place] = end.value
-    return results
 
 
 def _says_when(reading: Reading) -> bool:

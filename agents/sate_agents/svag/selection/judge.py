@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sate_agents.chat import ChatModel, Message, Reply, Request, Sampled
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, check_not_stopped
-from sate_agents.settings import Decoding, RunSettings, Sampling
+from sate_agents.settings import Decoding, Sampling
 from sate_agents.svag.prompts import Shown, Wording
 from sate_agents.svag.replies.layouts import Entry, Reading
 from sate_agents.svag.replies.reader import read_grounding
@@ -58,7 +58,7 @@ class Judge:
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self.model = Sampled(model, config)
         self.concurrency = 1 if model.batched else model.concurrency  # a local model's batches are an episode's calls
-        self._batch = (config.group(RunSettings).concurrency or model.concurrency) if model.batched else 1
+        self._batch = (config.concurrency or model.concurrency) if model.batched else 1
         self.settings = {
             **self.model.settings,
             **self.wording.settings,

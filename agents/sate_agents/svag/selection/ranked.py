@@ -13,7 +13,6 @@ from sate_agents.chat import ChatModel, Picture, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode
 from sate_agents.registration import factory_settings
-from sate_agents.settings import Prompting
 from sate_agents.svag.ranking import SCENE_SIDE, Gallery, Ranker, crop_region, gallery_name
 from sate_agents.svag.selection.confirming import Confirmer
 from sate_agents.svag.selection.descriptions import SPANS_PER_CALL, Describer
@@ -152,7 +151,7 @@ class RankedPolicy(SelectingPolicy):
             if not isinstance(made, Ranker):
                 raise SettingError(f"{name} must make a sate_agents.svag.ranking.Ranker, not {quoted(made)}.")
             return made
-        if config.group(Prompting).blind:
+        if config.blind:
             raise SettingError(f"The ranker {name} looks at pictures, so the run would not be blind. Choose motion.")
         return EmbeddingRanker(_encoder(name, config, pictures=True))
 

@@ -222,7 +222,7 @@ PIECES = [
     *("start_frame", "end", "score", "span_", "bbox", "windows", "look", "objects", "unit", "scaled_size", "x1", "No"),
     *("<box>", "</box>", "<loc0012>", "<think>", "</think>", "[1,2,3,4]", "[3,1,2,3,4]", "[1,9]", '{"id":1,', " at "),
 ]
-"""What replies are made of. benchmarks/grounding_replies.py measures the growth of time and memory on the same."""
+"""What replies are made of."""
 
 
 def test_no_reply_crashes_the_reader():

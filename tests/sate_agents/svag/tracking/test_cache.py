@@ -1,8 +1,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scripted_clip import play
 
 from sate_agents import EpisodeFailure
 from sate_agents.svag.tracking.cache import TableStore
@@ -28,3 +31,15 @@ def test_waiting_for_another_workers_entry_ends_when_the_run_stops(tmp_path):
         return np.ones((1, 6))
 
     assert store.get("tracks", {}, compute, threading.Event()).shape == (1, 6)
+
+
+def test_a_stored_cache_is_reused_with_no_detector_call(stored):
+    def entries():
+        """Tracks are linked again from the detections under another version of `trackers`."""
+        return {path for path in Path("cache").rglob("*.npz") if path.parent.name != "tracks" or same_library}
+
+    same_library = metadata.version("trackers") == "2.6.1"
+    before = entries()
+    _, turns = play("track:all", "clip/truth.json", "run", detector="detector", track_cache="cache", num_frames=1)
+    assert [turn.details["candidates"] for turn in turns] == [3, 3]
+    assert entries() == before
