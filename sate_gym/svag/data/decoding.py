@@ -145,15 +145,8 @@ def _pack(entries: list[_Box | None], leading: int = 0, trailing: int = 0) -> Sp
         frames = np.arange(leading + 1, leading + 1 + len(boxes), dtype=np.int64)
     else:
         frames = np.fromiter(itertools.compress(itertools.count(leading + 1), entries), np.int64, len(boxes))
-    return Spatial(leading + len(entries) + trailing, frames, _as_array(boxes))
-
-
-def _as_array(boxes: list[_Box]) -> NDArray[np.float64]:
-    """`np.array(boxes)`, but much faster. MessagePack gives a box one tag byte, and each double one more."""
-    if not boxes:
-        return np.empty((0, 4))
-    packed = msgspec.msgpack.encode(boxes)
-    return np.ndarray((len(boxes), 4), ">f8", packed, len(packed) - 37 * len(boxes) + 2, (37, 9)).astype(np.float64)
+    numbers = np.fromiter(itertools.chain.from_iterable(boxes), np.float64, 4 * len(boxes))  # faster than np.array
+    return Spatial(leading + len(entries) + trailing, frames, numbers.reshape(-1, 4))
 
 
 def _parse_any(text: str, origin: object) -> Any:
