@@ -72,9 +72,11 @@ class Sheet:
         return own | ({"color": "#666666", "markerfacecolor": "white", "linestyle": "--"} if reference else {})
 
     def name(self, drawn: Any, label: str) -> None:
+        """Put a series into the legend."""
         self._legend.append((drawn, "\n".join(textwrap.wrap(one_line(label), 58)) or " "))
 
     def finish(self) -> None:
+        """Draw the legend and the notes, and make room for them."""
         drawn, labels = zip(*self._legend, strict=True)
         columns = 2 if max(map(len, labels)) <= 24 else 1
         note = textwrap.fill(one_line(" ".join(dict.fromkeys(self.notes))), 72)

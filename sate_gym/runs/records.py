@@ -1,4 +1,4 @@
-"""What a run folder stores. `FORMAT` in `run.json` versions every file in the folder."""
+"""What a run folder stores. `FORMAT` in `run.json` versions every file in the folder, and `stored` opens each."""
 
 from typing import Any, Literal
 
@@ -7,8 +7,6 @@ import msgspec
 from sate_gym.core.sources import DataSummary
 
 FORMAT = 2
-RULES_VERSION = 2
-"""Goes up when a release changes a default or a rule that decides results. A run is resumed under its own version."""
 
 Access = Literal["observations", "whole-video", "labels"]
 """What a policy may see. Results are comparable only within one level."""
@@ -123,7 +121,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Wall-clock time spent playing, over all the times the run was started."""
     created: str = ""
     versions: dict[str, str] = {}
-    rules_version: int = 2
     earlier_rules: bool = False
     """Whether it was made under other rules than the current ones. Such a run can be read, but not resumed."""
     policy_fingerprint: str = ""

@@ -68,6 +68,15 @@ def secrets_in(value: Any, named: bool = False) -> Iterator[str]:
         yield value
 
 
+def without_request_keys(manifest: Manifest) -> Manifest:
+    """The manifest without any key among the `parameters` of its requests."""
+    settings = manifest.policy_settings
+    if "parameters" not in settings:
+        return manifest
+    cleaned = {**settings, "parameters": without_secrets(settings["parameters"])}
+    return msgspec.structs.replace(manifest, policy_settings=cleaned)
+
+
 def redacted(value: Any) -> Any:
     """JSON values without absolute paths, addresses, and whatever is named or shaped like a key.
 

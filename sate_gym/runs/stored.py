@@ -16,7 +16,7 @@ import msgspec
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json, write_json
 from sate_gym.runs.records import FORMAT, Manifest
-from sate_gym.runs.redaction import without_secrets
+from sate_gym.runs.redaction import without_request_keys
 
 MANIFEST = "run.json"
 FORMAT_KEYS = ("format", "rules_version", "earlier_rules")
@@ -44,6 +44,7 @@ def read_manifest(folder: Path) -> Manifest:
         if str(version) == "1":
             rules = msgspec.convert(content, _RulesOfFormat1, strict=False).rules_version
             content = {"earlier_rules": rules < 2, **content}
+        # Release 0.1.0 wrote out any key that was among the parameters of a request.
         return without_request_keys(msgspec.convert(content, Manifest, strict=False))
     except msgspec.ValidationError as error:
         raise DataError(f"{path}: is damaged ({error}). Restore it, or start a new run folder.") from error
@@ -52,15 +53,6 @@ def read_manifest(folder: Path) -> Manifest:
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Write `run.json` in the current format, whichever it was read from."""
     write_json(folder / MANIFEST, msgspec.to_builtins(msgspec.structs.replace(manifest, format=FORMAT)))
-
-
-def without_request_keys(manifest: Manifest) -> Manifest:
-    """The manifest without any key among the `parameters` of its requests, where release 0.1.0 wrote them out."""
-    settings = manifest.policy_settings
-    if "parameters" not in settings:
-        return manifest
-    cleaned = {**settings, "parameters": without_secrets(settings["parameters"])}
-    return msgspec.structs.replace(manifest, policy_settings=cleaned)
 
 
 def format_marks(manifest: Manifest) -> dict[str, Any]:

@@ -17,10 +17,11 @@ from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn
+from sate_gym.runs.redaction import without_request_keys
 from sate_gym.runs.results import write_results
 from sate_gym.runs.resuming import check_folder, check_resumable, record_pictures
 from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, log_files
-from sate_gym.runs.stored import MANIFEST, without_request_keys, write_manifest
+from sate_gym.runs.stored import MANIFEST, write_manifest
 
 RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"

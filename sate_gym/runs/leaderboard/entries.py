@@ -13,9 +13,7 @@ from sate_gym.runs.leaderboard.table import DIFFERENCE, Column, Figure
 from sate_gym.runs.results import flattened, value_text
 
 NOT_SET = "default"
-
 UNRECORDED = "not recorded"
-
 _WHICH_WEIGHTS = ("fingerprint", "model", "revision", "checkpoint", "adapter")
 """How the settings end that say which weights a policy has. Checkpoints under one name differ in these."""
 
@@ -121,8 +119,10 @@ class Entry:
             return False
 
 
-def along_text(entry: Entry, by: str) -> str:
-    """A result's value of the setting that a table compares along."""
+def along_text(entry: Entry, by: str | None) -> str:
+    """A result's value of the setting that a table compares along. Empty if it compares along none."""
+    if by is None:
+        return ""
     value = entry.setting(by)
     return NOT_SET if value is None else value_text(by, value)
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -27,9 +27,7 @@ from sate_gym.runs.results import flattened, reply_alarm, settings_text, value_t
 LABELS = "labels"
 _ACCESS_ORDER = ("observations", UNRECORDED, "whole-video", LABELS)
 _RULE_SETTINGS = ("parser", "reader")
-
 _LONGEST_SETTING = 24
-
 SHAPED = Column("shaped_reward", "Shaped", ".3f", best=False, meaning="the wrappers' reward, not the benchmark's")
 
 
@@ -98,6 +96,7 @@ def _cohorts(entries: Sequence[Entry], by: str | None) -> dict[Conditions, list[
 
 
 def _conditions(entry: Entry, by: str | None) -> Conditions:
+    """What must agree for a result to share a table, where tables compare along `by`."""
     conditions = entry.conditions
     if by in _RULE_SETTINGS:
         return conditions._replace(rule=None)
@@ -107,6 +106,7 @@ def _conditions(entry: Entry, by: str | None) -> Conditions:
 
 
 def _fits(guest: Conditions, home: Conditions) -> bool:
+    """Whether a result that was obtained under `guest` may stand in the table of `home`."""
     same = guest._replace(access=home.access, rule=home.rule) == home
     if guest.access == LABELS != home.access:
         return same and (guest.rule in (None, home.rule) or home.rule is None)
@@ -128,9 +128,11 @@ class _Cohort:
         self.notes: list[str] = []
 
     def called(self, wanted: str) -> list[Entry]:
+        """The results that the user may mean by a name or a path."""
         return [entry for entry, name in self.names.items() if is_called(entry, name, wanted)]
 
     def has(self, wanted: str) -> bool:
+        """Whether `wanted` is one of the results, or a value of the setting that they are compared along."""
         by = self.by
         return bool(self.called(wanted) or (by and any(_is_value(entry, by, wanted) for entry in self.names)))
 
@@ -142,10 +144,10 @@ class _Cohort:
         self.notes.append(f"{self.names[guest]} is here only as the baseline. It differs in its {'; '.join(unlike)}.")
 
     def table(self, layout: Layout, baseline: str | None) -> tuple[Table, dict[Entry, Row]]:
+        """The table in one of the benchmark's layouts, and each result's row in it."""
         rows = {entry: self._row(entry, layout) for entry in self.names}
-        rows = self._along(rows, self.by) if self.by else _ranked(rows, layout.columns[0].key)
-        ranked = [entry for entry, row in rows.items() if not row.reference]
-        against = _baselines(list(rows), self.names, ranked, baseline, self.by)
+        rows = _along(rows, self.by) if self.by else _ranked(rows, layout.columns[0].key)
+        against = self._baselines(rows, baseline)
         for entry, row in rows.items():
             other = rows[against[entry]]
             row.baseline = f"{other.name} at {other.along}" if self.by else other.name
@@ -186,15 +188,29 @@ class _Cohort:
             runs=len(entry.runs),
             spreads=spreads,
             settings=redacted(entry.settings) | ({"seed": seeds} if len(seeds) > 1 else {}),
-            along=redacted(along_text(entry, self.by)) if self.by else "",
+            along=redacted(along_text(entry, self.by)),
             flags=entry.flags,
             alarm=next(filter(None, (reply_alarm(run.metrics) for run in entry.runs)), ""),
         )
 
-    def _along(self, rows: Mapping[Entry, Row], by: str) -> dict[Entry, Row]:
-        series = list(dict.fromkeys(self.names.values()))
-        order = sorted(rows, key=lambda entry: (series.index(self.names[entry]), _along_order(entry, by)))
-        return {entry: rows[entry] for entry in order}
+    def _baselines(self, rows: Mapping[Entry, Row], wanted: str | None) -> dict[Entry, Entry]:
+        """What each result's differences are taken against."""
+        names, by = self.names, self.by
+        called = [entry for entry in rows if wanted and is_called(entry, names[entry], wanted)]
+        called = [entry for entry in called if names[entry] == wanted] or called
+        if len(fitting := dict.fromkeys(names[entry] for entry in called)) > 1:
+            cure = "Give one of these, or its path."
+            raise SettingError(f"--baseline {quoted(wanted)} fits several rows: {', '.join(fitting)}. {cure}")
+        if by is None:
+            ranked = [entry for entry, row in rows.items() if not row.reference]
+            return dict.fromkeys(rows, (called or ranked or list(rows))[0])
+        against = {}
+        for entry in rows:
+            series = [other for other in rows if names[other] == names[entry]]
+            level = [other for other in called if along_text(other, by) == along_text(entry, by)]
+            at_value = [other for other in series if wanted and _is_value(other, by, wanted)]
+            against[entry] = (level or called or at_value or series)[0]
+        return against
 
     def _confounded(self) -> list[str]:
         """Say if anything else changes along the setting, since the differences would be put down to it alone."""
@@ -206,10 +222,10 @@ class _Cohort:
             unlike = set(method_key(entry)) ^ set(method_key(first))
             changing |= {name for name, _ in unlike} - {entry.setting_name(by), first.setting_name(by)}
         changing -= {f"{by}_fingerprint"}
-        return [f"Along {by}, these change too: {', '.join(sorted(changing))}."] * bool(changing)
+        return [f"Along {by}, these change too: {', '.join(sorted(changing))}."] if changing else []
 
     def _notes(self) -> list[str]:
-        notes = list(dict.fromkeys(entry.note for entry in self.names if entry.note))
+        notes = [entry.note for entry in self.names if entry.note]
         silent = dict.fromkeys(name for entry, name in self.names.items() if entry.conditions.rule is None)
         if self.conditions.rule and silent:
             notes.append(f"No reply rule applies to {', '.join(silent)}: there were no replies to read.")
@@ -243,13 +259,18 @@ def _ranked(rows: Mapping[Entry, Row], key: str) -> dict[Entry, Row]:
     return {entry: rows[entry] for entry in order}
 
 
-def _along_order(entry: Entry, by: str) -> tuple[int, list[float], str]:
-    """Runs without the setting come first, then numbers and sizes by value, then words."""
-    value = entry.setting(by)
-    parts = value if isinstance(value, list | tuple) else [value]
-    if all(isinstance(part, int | float) for part in parts):
-        return 1, list(parts), ""
-    return (0 if value is None else 2), [], along_text(entry, by)
+def _along(rows: Mapping[Entry, Row], by: str) -> dict[Entry, Row]:
+    """Series by series. In each, runs without the setting come first, then numbers and sizes by value, then words."""
+    series = list(dict.fromkeys(row.name for row in rows.values()))
+
+    def place(entry: Entry) -> tuple[int, int, list[float], str]:
+        value, own = entry.setting(by), series.index(rows[entry].name)
+        parts = value if isinstance(value, list | tuple) else [value]
+        if all(isinstance(part, int | float) for part in parts):
+            return own, 1, list(parts), ""
+        return own, 0 if value is None else 2, [], along_text(entry, by)
+
+    return {entry: rows[entry] for entry in sorted(rows, key=place)}
 
 
 def _share_baseline(groups: Sequence[_Cohort], wanted: str) -> None:
@@ -268,26 +289,6 @@ def _share_baseline(groups: Sequence[_Cohort], wanted: str) -> None:
             note = f"The baseline {wanted} {why}, so the differences in this table are from another row."
             group.notes.append(note)
             warnings.warn(f"{group.conditions.env}: {note}", SateGymWarning, stacklevel=3)
-
-
-def _baselines(
-    ordered: Sequence[Entry], names: Mapping[Entry, str], ranked: Sequence[Entry], wanted: str | None, by: str | None
-) -> dict[Entry, Entry]:
-    """What each result's differences are taken against."""
-    called = [entry for entry in ordered if wanted and is_called(entry, names[entry], wanted)]
-    called = [entry for entry in called if names[entry] == wanted] or called
-    if len({names[entry] for entry in called}) > 1:
-        options = ", ".join(dict.fromkeys(names[entry] for entry in called))
-        raise SettingError(f"--baseline {quoted(wanted)} fits several rows: {options}. Give one of these, or its path.")
-    if by is None:
-        return dict.fromkeys(ordered, (called or ranked or ordered)[0])
-    against = {}
-    for entry in ordered:
-        series = [other for other in ordered if names[other] == names[entry]]
-        level = [other for other in called if along_text(other, by) == along_text(entry, by)]
-        at_value = [other for other in series if wanted and _is_value(other, by, wanted)]
-        against[entry] = (level or called or at_value or series)[0]
-    return against
 
 
 def _is_value(entry: Entry, by: str, wanted: str) -> bool:
@@ -309,7 +310,7 @@ def _row_names(members: Sequence[Entry], always: Sequence[str], by: str | None) 
             name
             for one in twins
             for other in twins
-            if _place(one, by) == _place(other, by)
+            if along_text(one, by) == along_text(other, by)
             for name, value in flattened(one.method).items()
             if flattened(other.method).get(name) != value
         }
@@ -325,22 +326,18 @@ def _row_names(members: Sequence[Entry], always: Sequence[str], by: str | None) 
         ]
         names[entry] = f"{entry.name} ({', '.join(parts)})" if parts else entry.name
     for depth in (1, 2, 4):
-        counts = Counter((name, _place(entry, by)) for entry, name in names.items())
+        counts = Counter((name, along_text(entry, by)) for entry, name in names.items())
         for entry, name in names.items():
-            if counts[name, _place(entry, by)] > 1:
+            if counts[name, along_text(entry, by)] > 1:
                 names[entry] = f"{entry.name} ({'/'.join(entry.path.resolve().parts[-depth:])})"
     return names
-
-
-def _place(entry: Entry, by: str | None) -> Hashable:
-    return by and along_text(entry, by)
 
 
 def _has_seed_twin(entry: Entry, twins: Sequence[Entry], by: str | None) -> bool:
     """Whether only the seed tells it from another row."""
     return any(
         other is not entry
-        and _place(other, by) == _place(entry, by)
+        and along_text(other, by) == along_text(entry, by)
         and {**other.method, "seed": 0} == {**entry.method, "seed": 0}
         for other in twins
     )

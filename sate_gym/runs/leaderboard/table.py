@@ -167,6 +167,8 @@ class Table:
 
 
 class Cell(NamedTuple):
+    """A label or a figure as text. The best figure of a column is `strong`."""
+
     text: str
     interval: str = ""
     strong: bool = False
@@ -194,6 +196,7 @@ def figures_grid(table: Table, parts: Sequence[Part] = ("headline", "detail")) -
 
 
 def differences_grid(table: Table) -> Grid | None:
+    """The rows that have a baseline, with their differences from it."""
     differences = [column for column in table.columns if column.part == "difference"]
     rows = [row for row in table.rows if any(column.key in row.figures for column in differences)]
     columns = [_column(table, rows, column) for column in differences]
@@ -204,6 +207,7 @@ def differences_grid(table: Table) -> Grid | None:
 
 
 def grids(table: Table) -> list[Grid]:
+    """All of a table, for formats whose pages are wide enough."""
     return [grid for grid in (figures_grid(table), differences_grid(table)) if grid]
 
 

@@ -20,6 +20,8 @@ from sate_gym.runs.records import Decision
 from sate_gym.runs.redaction import redacted
 
 _LONGEST_DETAILS = 4000
+_OTHER_TEXTS = ("earlier_replies", "other_replies", "reader_reply")
+"""The details that a model wrote, which are shown word for word."""
 
 JPEG_QUALITY = 72
 _WIDTHS = ((400, 640), (1200, 480))
@@ -161,11 +163,11 @@ def said(turn: Decision) -> dict[str, Any]:
     details = dict(turn.details)
     if details.pop("forced", None):
         shown["forced"] = True
-    chances = details.get("probabilities")
-    if isinstance(chances, dict) and all(isinstance(chance, int | float) for chance in chances.values()):
+    chances = turn.probabilities
+    if chances is not None and all(isinstance(chance, int | float) for chance in chances.values()):
         shown["probabilities"] = {letter: round(chance, 3) for letter, chance in details.pop("probabilities").items()}
     if details:
-        spoken = {name: details.pop(name) for name in ("earlier_replies", "reader_reply") if name in details}
+        spoken = {name: details.pop(name) for name in _OTHER_TEXTS if name in details}
         text = msgspec.json.encode(spoken | redacted(details)).decode()
         shown["details"] = text if len(text) <= _LONGEST_DETAILS else f"{text[:_LONGEST_DETAILS]}… (see episodes.jsonl)"
     return {name: value for name, value in shown.items() if value is not None}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -16,21 +15,12 @@ from sate_gym.sate.records import ENV_IDS, MAX_VIEWS, OPTION_LETTERS, Action, Ev
 from sate_gym.sate.replies import read_reply
 from sate_gym.sate.results import benchmark as sate
 
-
-def logged_question(index: int, facts: sate.LoggedQuestion, setting: Setting) -> Question:
-    """The question as an episode's line records it."""
-    return Question(
-        index=index,
-        dataset=facts.dataset,
-        scene=facts.scene,
-        task=facts.task,
-        text=facts.question,
-        options=facts.options,
-        answer=facts.answer,
-        num_views=facts.num_views,
-        shown_views=facts.views[:1] if setting == "active" else facts.views,
-        evidence=None if facts.sufficient is None else Evidence(sufficient=facts.sufficient),
-    )
+# What may stay unproved of a run's replies. `{}` stands for the names of the runs in question.
+_WRAPPED = (
+    "what the wrappers of {} showed the policy or made of its replies, nor their shaped reward: they are never run here"
+)
+_NO_RULE = "that the replies in {} led to the actions: the policy names no reply rule"
+_EARLIER_RULE = "that the replies in {} led to the actions: they were read by an earlier rule, which cannot be run here"
 
 
 class _BlindSource:
@@ -60,7 +50,6 @@ def replay_faults(run: Run, truth: EpisodeSet | None = None) -> list[str]:
     manifest, source = run.manifest, _BlindSource(run)
     rules = {name: manifest.env_settings.get(name) for name in ("max_turns", "step_penalty")}
     benchmark = sate.SateBenchmark(manifest.env, source, {**rules, "image_size": (1, 1)})
-    rule, wrapped = manifest.policy_settings.get("parser"), bool(manifest.env_settings.get("wrappers"))
     faults = []
     for episode, facts, actions in sate.finished_episodes(run):
         if not _is_question(facts):
@@ -70,17 +59,59 @@ def replay_faults(run: Run, truth: EpisodeSet | None = None) -> list[str]:
             part, own = truth.locate(episode.index)
             source.current = part.labels(own)
         else:
-            source.current = logged_question(episode.index, facts, source.setting)
+            source.current = _logged_question(episode.index, facts, source.setting)
         found = list(_rule_faults(benchmark, episode, facts, actions))
         if episode.generated != manifest.data.generated:
             found.append("it and run.json disagree on whether the scene is generated")
-        if (episode.shaped_reward is not None) != wrapped:
+        if (episode.shaped_reward is not None) != bool(manifest.env_settings.get("wrappers")):
             found.append("it and run.json disagree on whether the environment was wrapped")
-        # A wrapper may have changed the actions, and the options that a reply chose among.
-        if rule and not wrapped and not read_by_earlier_rule(manifest):
+        if not _why_unread(manifest):
             found += _reply_faults(manifest, episode, facts, actions)
         faults += [f"index {episode.index}: {fault}" for fault in found]
     return faults
+
+
+def replies_doubt(run: Run) -> str:
+    """What `replay_faults` leaves unproved of a run's replies. Empty if every action follows from its reply."""
+    doubt, bare_letters, overruled = _why_unread(run.manifest), True, 0
+    for episode, _, actions in sate.finished_episodes(run):
+        for turn, action in zip(episode.turns, actions, strict=True):
+            bare_letters &= turn.reply in (None, action.letter)
+            overruled += _is_overruled(run.manifest, turn)
+    if doubt == _NO_RULE and bare_letters:
+        return ""
+    if overruled and not doubt:
+        return f"that the replies in {{}} led to every action: a wrapper of the policy chose {overruled:,} of them"
+    return doubt
+
+
+def _why_unread(manifest: Manifest) -> str:
+    """Why a run's replies cannot be read again, or nothing if they can."""
+    if manifest.env_settings.get("wrappers"):  # which may have changed the actions, and the options that were shown
+        return _WRAPPED
+    if not manifest.policy_settings.get("parser"):
+        return _NO_RULE
+    return _EARLIER_RULE if read_by_earlier_rule(manifest) else ""
+
+
+def _is_overruled(manifest: Manifest, turn: Decision) -> bool:
+    """Whether a `PolicyWrapper` chose the turn's action, whatever its model replied."""
+    return bool(manifest.policy_settings.get("wraps") and turn.details.get("forced"))
+
+
+def _logged_question(index: int, facts: sate.LoggedQuestion, setting: Setting) -> Question:
+    return Question(
+        index=index,
+        dataset=facts.dataset,
+        scene=facts.scene,
+        task=facts.task,
+        text=facts.question,
+        options=facts.options,
+        answer=facts.answer,
+        num_views=facts.num_views,
+        shown_views=facts.views[:1] if setting == "active" else facts.views,
+        evidence=None if facts.sufficient is None else Evidence(sufficient=facts.sufficient),
+    )
 
 
 def _is_question(facts: sate.LoggedQuestion) -> bool:
@@ -127,7 +158,7 @@ def _reply_faults(
         # A move that the model was not asked about, or one that it asked for and was refused.
         refused = action is Action.FORFEIT and any(read.is_move for read in readings)
         forced = imposed and turn.details.get("forced") and (action.is_move if turn.reply is None else refused)
-        if action not in readings and not forced:
+        if action not in readings and not forced and not _is_overruled(manifest, turn):
             rule = settings["parser"]
             yield f"turn {number} took {action.name}, but the {rule} rule reads {readings[0].name} in its reply"
 
@@ -137,11 +168,11 @@ def _read(manifest: Manifest, turn: Decision, facts: sate.LoggedQuestion, withdr
     if turn.reply is None or turn.status == "refused":
         return Action.FORFEIT
     moves = manifest.env == ENV_IDS["active"] and not manifest.policy_settings.get("all_views")
-    read = partial(read_reply, moves=moves)
     choices = {letter: text for letter, text in zip(OPTION_LETTERS, facts.options, strict=True) if text}
     rule = manifest.policy_settings["parser"]
-    letter = read(turn.reply, choices, rule, cut_off=turn.status == "cut_off", moves_withdrawn=withdrawn)
+    cut_off = turn.status == "cut_off"
+    letter = read_reply(turn.reply, choices, rule, moves=moves, cut_off=cut_off, moves_withdrawn=withdrawn)
     # The log keeps the reader's text, but not whether it was cut off or was about an earlier attempt. A forfeit stands.
     if letter is None and turn.action != Action.FORFEIT.name and (reading := turn.details.get("reader_reply")):
-        letter = read(str(reading), {})
+        letter = read_reply(str(reading), {}, moves=moves)
     return Action.from_letter(letter)

@@ -21,30 +21,17 @@ from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.report.default import stored_data
 from sate_gym.runs.results import wrapped_text
 from sate_gym.runs.run import EPISODES, METRICS, Run
-from sate_gym.runs.stored import (
-    BUNDLE_FORMAT,
-    MANIFEST,
-    comparable_metrics,
-    has_earlier_intervals,
-    read_by_earlier_rule,
-)
+from sate_gym.runs.stored import BUNDLE_FORMAT, MANIFEST, comparable_metrics, has_earlier_intervals
 from sate_gym.sate.bundle import archive
-from sate_gym.sate.bundle.replay import replay_faults
+from sate_gym.sate.bundle.replay import replay_faults, replies_doubt
 from sate_gym.sate.records import ENV_IDS
 from sate_gym.sate.results import benchmark as sate
 from sate_gym.sate.results.benchmark import PREDICTIONS
-
-Location = str | os.PathLike[str]
 
 # What a reader may have to take on trust. `{}` stands for the names of the runs in question.
 _NO_DATA = (
     "that the questions, answers and first views in {} are the data's own, and that none is left out: give --data to "
     "check"
-)
-_NO_RULE = "that the replies in {} led to the actions: the policy names no reply rule"
-_EARLIER_RULE = "that the replies in {} led to the actions: they were read by an earlier rule, which cannot be run here"
-_WRAPPED = (
-    "what the wrappers of {} showed the policy or made of its replies, nor their shaped reward: they are never run here"
 )
 _EARLIER_INTERVALS = (
     "the intervals that it was packed with: they come from an earlier method, which is too narrow on small samples. "
@@ -116,7 +103,7 @@ class Verified:
         return "\n".join([*lines, *(f"Not proved: {claim}." for claim in self.not_proved)])
 
 
-def verify_bundle(path: Location, data: Any = None) -> Verified:
+def verify_bundle(path: str | os.PathLike[str], data: Any = None) -> Verified:
     """Replay a bundle's actions, and check that its figures and CSV follow from them. Nothing in it is executed.
 
     Args:
@@ -134,7 +121,7 @@ def verify_bundle(path: Location, data: Any = None) -> Verified:
 
 
 @contextmanager
-def open_verified(path: Location, data: Any = None) -> Iterator[tuple[Verified, list[Run]]]:
+def open_verified(path: str | os.PathLike[str], data: Any = None) -> Iterator[tuple[Verified, list[Run]]]:
     """Verify a bundle as `verify_bundle` does, and keep its runs unpacked for as long as the block lasts.
 
     Args:
@@ -162,7 +149,7 @@ def open_verified(path: Location, data: Any = None) -> Iterator[tuple[Verified, 
             problems += [f"{folder.name}/{fault}" for fault in faults]
             if not faults:
                 runs.append(run)
-                results.append(VerifiedRun(folder.name, metrics, truth is not None, _replies_doubt(run)))
+                results.append(VerifiedRun(folder.name, metrics, truth is not None, replies_doubt(run)))
         if problems or changed:
             cure = "Ask its author to pack the runs again with `sate-gym submit`."
             raise DataError(f"{path}: FAILS verification. {cure}", problems + changed)
@@ -219,20 +206,6 @@ def _check(run: Run, truth: EpisodeSet | None, version: int) -> tuple[list[str],
         if line := next((n for n, (one, other) in enumerate(zip_longest(theirs, ours), 1) if one != other), None):
             faults.append(f"{PREDICTIONS}, line {line}: is not what the episodes give")
     return faults, metrics
-
-
-def _replies_doubt(run: Run) -> str:
-    """Why `replay_faults` could not check the replies, if it could not. Bare letters need no rule."""
-    if run.manifest.env_settings.get("wrappers"):
-        return _WRAPPED
-    if run.manifest.policy_settings.get("parser"):
-        return _EARLIER_RULE if read_by_earlier_rule(run.manifest) else ""
-    bare_letters = all(
-        turn.reply in (None, action.letter)
-        for episode, _, actions in sate.finished_episodes(run)
-        for turn, action in zip(episode.turns, actions, strict=True)
-    )
-    return "" if bare_letters else _NO_RULE
 
 
 def _plan_faults(run: Run, truth: EpisodeSet | None) -> Iterator[str]:

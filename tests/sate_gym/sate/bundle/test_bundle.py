@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rings import record, write_records
 from sample_runs import Scripted, Talker, metrics, run, run_svag
 
-from sate_agents import ChatModel, ChatPolicy, Decision, Reply, load_config
+from sate_agents import ChatModel, ChatPolicy, Decision, PolicyWrapper, Reply, load_config
 from sate_gym import Action
 from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.runs.redaction import redacted
@@ -298,3 +298,17 @@ def test_what_cannot_be_bundled_is_refused_and_nothing_is_written(talked, tmp_pa
         with pytest.raises(SateGymError, match=complaint):
             write_bundle(folders, tmp_path / name)
         assert not (tmp_path / name).exists()
+
+
+class Restless(PolicyWrapper):
+    def decide(self, episode):
+        decision = self.ask(episode)
+        return Action.LEFT if episode.turn == 1 else decision
+
+
+def test_actions_that_a_policys_wrapper_chose_are_counted_as_not_proved(data, tmp_path):
+    write_bundle([run(Restless(Reader()), data, tmp_path / "run")], tmp_path / "b.zip")
+    assert "a wrapper of the policy chose 12 of them" in str(verify_bundle(tmp_path / "b.zip"))
+    files = with_log(files_of(tmp_path / "b.zip"), lambda lines: lines[0]["turns"][-1].update(reply="No idea."))
+    with pytest.raises(DataError, match="the careful rule reads FORFEIT"):
+        verify_bundle(repack(files, tmp_path / "b.zip"))
