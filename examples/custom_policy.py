@@ -23,9 +23,9 @@ class UntilConfident(PolicyWrapper):
         if answer.status == "ok" and answer.probabilities is None:
             raise SateGymError("The model gives no probabilities. Add --decoding choose, or --set logprobs=10.")
         confident = answer.probabilities and max(answer.probabilities.values()) >= self.threshold
-        seen_all = episode.turn >= min(episode.observation["num_views"], episode.max_turns)
+        more_to_see = episode.info["action_mask"][Action.LEFT] and episode.turn < episode.observation["num_views"]
         # The log keeps the answer that was passed over, and the model's next prompt shows the move in its place.
-        return answer if confident or seen_all else Action.LEFT
+        return Action.LEFT if more_to_see and not confident else answer
 
 
 class Guessing(ChatModel):

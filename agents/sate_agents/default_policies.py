@@ -48,23 +48,22 @@ class DescribedPolicy(Policy):
         return [reply if isinstance(reply, EpisodeFailure) else self._read(reply, episode) for reply, episode in pairs]
 
     def _request(self, episode: Episode) -> Request:
-        shown = [self._shown(episode, *seen) for seen in zip(episode.observations, episode.infos, strict=True)]
         messages = [Message("system", (self._benchmark.instructions,))] if self._benchmark.instructions else []
-        for message, decision, *seen in zip(
-            shown, episode.decisions, episode.observations, episode.infos, strict=False
-        ):
-            messages += [message, Message("assistant", (self._said(decision, *seen),))]
+        for observation, info, decision in zip(episode.observations, episode.infos, episode.decisions, strict=False):
+            said = self._said(decision, observation, info)
+            messages += [self._shown(episode, observation, info), Message("assistant", (said,))]
+        messages.append(self._shown(episode, episode.observation, episode.info))
         letters = self._benchmark.letters(episode.observation, episode.info)
-        return Request([*messages, shown[-1]], letters, int(episode.rng.integers(2**31)), episode.memo, episode.stop)
+        return Request(messages, letters, int(episode.rng.integers(2**31)), episode.memo, episode.stop)
 
     def _shown(self, episode: Episode, observation: Any, info: Any) -> Message:
         """The same pictures on every turn, so that each is hashed once."""
-        made, key = episode.memo.setdefault("shown", {}), (id(observation), id(info))
-        if key not in made:
+        made: dict[tuple[int, int], tuple[Message, Any, Any]] = episode.memo.setdefault("shown", {})
+        if (key := (id(observation), id(info))) not in made:
             parts = [p for p in self._benchmark.describe(observation, info) if isinstance(p, str) or not self._blind]
             message = Message("user", tuple(part if isinstance(part, str) else Picture(part) for part in parts))
             made[key] = message, observation, info  # held, so that their ids pass to nothing else
-        return made[key][0]  # type: ignore[no-any-return]
+        return made[key][0]
 
     def _said(self, decision: Decision, observation: Any, info: Any) -> str:
         """An action that was imposed stands in the history as its letter, if it has one."""

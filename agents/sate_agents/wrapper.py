@@ -204,13 +204,11 @@ def _as_logged(choice: Any, answers: Sequence[Decision]) -> Decision:
         details["other_replies"] = [*details.get("other_replies", ()), *others]
     passed_on = any(own.usage is one.usage for one in answers)
     paid = answers if passed_on else [*answers, own]
-    return msgspec.structs.replace(
-        said,
-        action=own.action,
-        details=details,
-        usage=sum((one.usage for one in paid), Usage()),
-        reader_usage=sum((one.reader_usage for one in paid), Usage()),
-    )
+    usage = sum((one.usage for one in paid), Usage())
+    reader_usage = sum((one.reader_usage for one in paid), Usage())
+    if (usage, reader_usage) != (said.usage, said.reader_usage):  # otherwise the log goes on omitting an empty one
+        said = msgspec.structs.replace(said, usage=usage, reader_usage=reader_usage)
+    return msgspec.structs.replace(said, action=own.action, details=details)
 
 
 def _same(action: Any, other: Any) -> bool:

@@ -26,6 +26,7 @@ def scripted(env_id, messages):
         ("SATE-Active-v0", {"prompt": "think", "max_turns": 2}),
         ("SATE-Active-v0", {"image_format": "png", "image_detail": "low", "parser": "official"}),
         ("SATE-Active-v0", {"fixed_views": 3}),
+        ("SATE-Active-v0", {"all_views": True}),
         ("SATE-Passive-v0", {}),
         ("SVAG-Grounding-v0", {"num_frames": 2, "max_turns": 3}),
     ],
@@ -47,7 +48,7 @@ def test_the_messages_and_rewards_are_those_of_an_openai_run(tmp_path, env_id, s
         assert total == episode.reward == info["benchmark_reward"]
         assert json.loads(json.dumps([turn.action for turn in env.record.turns])) == [t.action for t in episode.turns]
     assert shown == [request["body"]["messages"] for request in server.requests]
-    assert len(shown) > 10 or env_id == "SATE-Passive-v0"
+    assert len(shown) > 10 or env_id == "SATE-Passive-v0" or "all_views" in settings
 
 
 def test_a_seed_picks_the_question_that_the_plain_environment_picks():

@@ -2,10 +2,11 @@
 
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config
+from sate_agents.default_policies import RandomPolicy
 from sate_agents.models.registration import make_model
 from sate_agents.policy import Policy
 from sate_agents.registration import Players
-from sate_agents.sate.baselines import FixedPolicy, NeverMovePolicy, OraclePolicy, RandomPolicy, SweepPolicy
+from sate_agents.sate.baselines import FixedPolicy, NeverMovePolicy, OraclePolicy, SweepPolicy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
 

@@ -2,20 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from sate_agents.policy import Episode, Policy
 from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import shortest_route, suffices
 from sate_gym.sate.records import OPTION_LETTERS, Action, Evidence, Question
-
-
-class RandomPolicy(Policy):
-    """Any action that the mask allows, all equally likely."""
-
-    def act(self, episode: Episode) -> Action:
-        return Action(episode.rng.choice(np.flatnonzero(episode.info["action_mask"])))
 
 
 class OraclePolicy(Policy):

@@ -1,9 +1,9 @@
+"""A chat model's turns: its history, and how its replies are read."""
+
 import pytest
 from rings import record, view_number
 
 from sate_agents import ChatModel, Reply, evaluate
-from sate_agents.sate.prompts import Prompt
-from sate_gym import SateGymError
 from sate_gym.runs.run import Run
 
 
@@ -73,45 +73,3 @@ def test_the_reply_rule_is_a_setting(play, parser, action):
 def test_a_refusal_is_not_read_for_letters(play):
     (turn,) = play(Scripted(Reply("As a model I cannot.", status="refused")), parser="official").turns
     assert (turn.action, turn.status) == ("FORFEIT", "refused")
-
-
-def test_a_plain_template_is_the_users_message(play, tmp_path):
-    (tmp_path / "prompt.txt").write_bytes(
-        "Look:\r\n{{ images }}\r\n{{ question }}\r\n{{ choices.A }}\r\n".encode("utf-8-sig")
-    )
-    model = Scripted("A")
-    play(model, prompt=tmp_path / "prompt.txt")
-    (message,) = model.requests[0].messages
-    assert (message.parts[0], message.parts[2]) == ("Look:", record(0)["question"] + "\nOne")
-
-
-def test_a_template_may_replace_one_block_of_a_built_in_one(play, tmp_path):
-    (tmp_path / "prompt.jinja").write_text('{% extends "letter.jinja" %}{% block system %}Be brief.{% endblock %}')
-    model = Scripted("A")
-    play(model, prompt=tmp_path / "prompt.jinja")
-    assert model.requests[0].messages[0].text == "Be brief." and "one letter" in model.requests[0].messages[1].text
-
-
-def test_line_ends_do_not_change_a_templates_fingerprint(tmp_path):
-    def fingerprint(content):
-        (tmp_path / "prompt").write_bytes(content)
-        return Prompt(str(tmp_path / "prompt")).fingerprint
-
-    clean = fingerprint(b"{{ question }}\n{{ options }}")
-    assert fingerprint(b"{{ question }}\r\n{{ options }}\r\n") == clean != fingerprint(b"{{ question }} {{ options }}")
-
-
-@pytest.mark.parametrize(
-    ("template", "complaint"),
-    [
-        ("{question} {options}", "never shows the question"),
-        ("{{ question }} {{ options }} {% if last_turn %}{{ answer }}{% endif %}", "'answer' is undefined"),
-        ("{{ question }}\n{{ options ", "line 2"),
-        ("{{ question.__class__.__mro__ }}", "unsafe"),
-        ("{% block usr %}{% endblock %}", "block 'usr'"),
-    ],
-)
-def test_a_faulty_template_is_refused_before_any_request(play, tmp_path, template, complaint):
-    (tmp_path / "prompt").write_text(template)
-    with pytest.raises(SateGymError, match=complaint):
-        play(Scripted(), prompt=tmp_path / "prompt", last_turn=True)

@@ -8,7 +8,7 @@ import pytest
 from rings import record, write_records
 
 from sate_agents import Decision, Policy, evaluate
-from sate_agents.sate.baselines import RandomPolicy
+from sate_agents.default_policies import RandomPolicy
 from sate_gym import Action, DataError, SateGymError
 from sate_gym.runs.run import Run
 from sate_gym.sate.results.predictions import score

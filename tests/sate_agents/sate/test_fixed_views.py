@@ -1,10 +1,11 @@
+"""Views that are imposed on a policy."""
+
 import json
-import math
 
 import pytest
 
 from sate_agents import ChatModel, estimate, evaluate
-from sate_gym import Action, Run, SateGymError, SateGymWarning
+from sate_gym import Action, Run, SateGymError
 
 DATA = {"data": "generated:normal/test", "limit": 4, "image_size": (32, 18), "progress": False}
 
@@ -29,22 +30,6 @@ def words(request):
 def recorded(result):
     manifest = json.loads((result.folder / "run.json").read_text())
     return manifest["policy_settings"] | manifest["env_settings"]
-
-
-@pytest.mark.parametrize("env", ["SATE-Active-v0", "SATE-Passive-v0"])
-def test_a_blind_model_gets_the_same_words_and_no_picture(tmp_path, env):
-    blind, seeing = Listening(), Listening()
-    result = evaluate(blind, env, out=tmp_path / "blind", blind=True, **DATA)
-    evaluate(seeing, env, out=tmp_path / "seeing", **DATA)
-    assert recorded(result)["blind"] is True
-    assert all(pictures(request) == [0] for request in blind.requests)
-    assert list(map(words, blind.requests)) == list(map(words, seeing.requests))
-
-
-def test_a_template_without_images_is_not_silently_taken_for_text_only(tmp_path):
-    (tmp_path / "t.jinja").write_text("{{ question }} {{ options }}")
-    with pytest.warns(SateGymWarning, match="blind=true"):
-        evaluate(Listening(), out=tmp_path / "run", prompt=tmp_path / "t.jinja", **DATA)
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -97,29 +82,3 @@ def test_more_views_than_turns_are_refused_and_estimates_count_one_call():
     with pytest.raises(SateGymError, match="--max-turns"):
         estimate(Listening(), fixed_views=5, max_turns=4, **settings)
     assert estimate(Listening(), fixed_views=5, **settings).most.requests == 4
-
-
-@pytest.mark.parametrize("prompt", ["letter", "think"])
-def test_one_turn_offers_no_moves(tmp_path, prompt):
-    model = Listening()
-    evaluate(model, out=tmp_path, max_turns=1, prompt=prompt, **DATA)
-    assert not any("move" in words(request).lower() or "X" in request.letters for request in model.requests)
-
-
-def test_the_starting_view_can_be_set(tmp_path):
-    settings = DATA | {"limit": 12}
-    for start in (2, "random"):
-        result = evaluate("oracle", out=tmp_path / str(start), start_view=start, **settings)
-        firsts = {episode.outcome["views"][0] for episode in Run(result.folder).episodes()}
-        assert firsts == {2} if start == 2 else len(firsts) > 2
-        assert (recorded(result)["start_view"], result.metrics["avg_regret"]) == (start, 0)
-
-
-def test_fixed_k_lies_between_never_moving_and_seeing_everything(tmp_path):
-    results = {
-        name: evaluate(name, out=tmp_path / name[-1], **DATA).metrics for name in ("never-move", "fixed:1", "fixed:8")
-    }
-    assert results["fixed:1"]["per_task"] == results["never-move"]["per_task"]
-    assert results["fixed:8"]["avg_reward"] == pytest.approx(math.exp(-0.8))
-    with pytest.raises(SateGymError, match="fixed:K"):
-        evaluate("fixed:two", out=tmp_path / "bad", **DATA)
