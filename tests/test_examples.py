@@ -1,5 +1,6 @@
-"""Every example runs, at small size."""
+"""Every example runs, at small size, and the notebooks are committed with their outputs."""
 
+import json
 import os
 import re
 import subprocess
@@ -11,15 +12,15 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHORT_TRAINING = {"tiny_scenes": 16, "tiny_steps": 2, "steps": 1, "batch_size": 16, "val_questions": 4}
 
-# For each notebook: what replaces its parameters, and something that its last cell prints.
+# For each notebook: what replaces its parameters, and something that its last cell of code prints.
 NOTEBOOKS = {
-    "01_first_episode": ({"QUESTIONS": 3}, "oracle       {'accuracy': 1.0"),
+    "01_first_episode": ({}, "oracle          100%"),
     "02_model_rollouts": (
-        {"QUESTIONS": 1, "SETTINGS": {"image_size": "128x72", "model_image_size": 64}},
+        {"QUESTIONS": 4, "SETTINGS": {"image_size": "128x72", "model_image_size": 64}},
         "report.html",
     ),
     "03_grpo_training": ({"QUESTIONS": 4, "OVERRIDES": SHORT_TRAINING | {"compare_questions": 4}}, "Overall"),
-    "04_svag_submission": ({"QUERIES": 2}, "submission.zip"),
+    "04_svag_submission": ({}, "submission.zip"),
     "05_experiments": ({"QUESTIONS": 2, "MODEL_IMAGE_SIZE": 64}, "max_turns"),
 }
 SCRIPTS = {
@@ -29,11 +30,39 @@ SCRIPTS = {
     "stable_baselines_ppo": (["--steps", "64", "--episodes", "2"], "Mean reward"),
 }
 ELSEWHERE = ("custom_reward", "custom_question_type")
-"""These run in tests/training/test_seams.py and tests/worlds/test_question_types.py."""
+"""These run in tests/train_grpo/test_rewards.py and tests/sate_gym/worlds/test_question_types.py."""
 TABLES = {"05_experiments": [r"sweep +8 +100\.0", r"Instruct +true", r"random .* ± ", r"random .* 3\n"]}
 
+each_notebook = pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
+
+def code_cells(notebook):
+    return [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+
+
+def outputs_of(cells):
+    return [output for cell in cells for output in cell["outputs"]]
+
+
+def printed_by(cells):
+    return "".join("".join(output.get("text", "")) for output in outputs_of(cells)).replace("\r", "")
+
+
+def has_picture(cells):
+    return any(kind.startswith("image/") for output in outputs_of(cells) for kind in output.get("data", ()))
+
+
+@each_notebook
+def test_a_notebook_is_committed_with_clean_outputs(path):
+    text = path.read_text(encoding="utf-8")
+    cells = code_cells(json.loads(text))
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert has_picture(cells) and printed_by(cells) and len(text) < 300_000
+    assert not [output for output in outputs_of(cells) if "traceback" in output or output.get("name") == "stderr"]
+    assert not re.search(r"(?<!\w)/(home|Users|root|tmp|work)/|\x1b", printed_by(cells))
+
+
+@each_notebook
 def test_notebook(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
@@ -42,11 +71,13 @@ def test_notebook(path, tmp_path, monkeypatch):
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
     nbclient.NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(tmp_path)}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any("image/png" in output.get("data", ()) for output in outputs)
-    assert expected in str(notebook.cells[-1].outputs)
-    printed = "".join(output.get("text", "") for output in outputs).replace("\r", "")
-    assert all(re.search(row, printed) for row in TABLES.get(path.stem, ())), printed
+    cells = code_cells(notebook)
+    assert has_picture(cells)
+    assert expected in str(cells[-1].outputs)
+    assert all(re.search(row, printed_by(cells)) for row in TABLES.get(path.stem, ())), printed_by(cells)
+    if not parameters:  # it ran at full size, so the figures that its text quotes must come out again
+        for cell, committed in zip(cells, code_cells(nbformat.read(path, 4)), strict=True):
+            assert cell.source.startswith("!") or printed_by([cell]) == printed_by([committed])
 
 
 @pytest.mark.parametrize(
