@@ -25,7 +25,7 @@ ABANDONED_SECONDS = 6 * 3600
 
 _HOST = f"{zlib.crc32(platform.node().encode(errors='replace')):08x}"
 _SCRATCH_NAME = re.compile(r"\..+\.(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}\.tmp")
-_JSON_LINES = re.compile(r"\s*+[{\[][^\n]*[}\]][^\S\n]*+\n[\s\ufeff]*+[{\[]")
+_JSON_LINES = re.compile(r"\s*+[{\[][^\r\n]*[}\]][ \t]*+[\r\n][\s\ufeff]*+[{\[]")
 """A first line that closes its brackets, and a second that opens others."""
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
@@ -71,7 +71,7 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 def read_json_values(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[Any]:
     """The top-level values of a file: one for JSON, one a line for JSON Lines. Every broken line is reported."""
     text = read_text(path, max_bytes)
-    pieces = text.split("\n") if _JSON_LINES.match(text) else [text]
+    pieces = re.split(r"\r\n?|\n", text) if _JSON_LINES.match(text) else [text]
     values, problems = [], []
     for line, piece in enumerate(pieces, 1):
         try:

@@ -12,9 +12,9 @@ class Markers(NamedTuple):
     closing: str
 
 
-_FIRST_MARKERS = tuple(Markers(f"<{word}>", f"</{word}>") for word in ("think", "thinking", "thought", "reasoning"))
 MARKERS = (
-    *_FIRST_MARKERS,  # Qwen, GLM, DeepSeek, InternVL, EXAONE, and models that are asked for such tags
+    # Qwen, GLM, DeepSeek, InternVL, EXAONE, and models that are asked for such tags
+    *(Markers(f"<{word}>", f"</{word}>") for word in ("think", "thinking", "thought", "reasoning")),
     Markers("[THINK]", "[/THINK]"),  # Mistral
     Markers("◁think▷", "◁/think▷"),  # Kimi-VL
     Markers("<seed:think>", "</seed:think>"),  # Seed
@@ -44,45 +44,34 @@ _FRAMING = re.compile(
 """Tokens around the answer that say nothing themselves. Some servers leave them in."""
 
 _PROSE = {marker.opening.lower() for marker in MARKERS if marker.opening[0].isalpha()}
+_OPENING = re.compile("|".join(re.escape(marker.opening) for marker in MARKERS), re.I)
+_CLOSING = re.compile("|".join(re.escape(marker.closing) for marker in MARKERS), re.I)
 
 
-def _patterns(markers: tuple[Markers, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    openings, closings = ("|".join(map(re.escape, side)) for side in zip(*markers, strict=True))
-    return re.compile(openings, re.I), re.compile(closings, re.I)
-
-
-_FIRST, _ALL = _patterns(_FIRST_MARKERS), _patterns(MARKERS)
-
-
-def without_reasoning(reply: str, rules_version: int | None = None) -> str:
+def without_reasoning(reply: str) -> str:
     """What follows a reply's last thought. Nothing, if a thought is opened and never closed.
 
     A closing marker counts without its opening one, since many chat templates open the thought themselves.
     Where the reasons come last, it is what stands before them.
-    `rules_version=1` knows only the four plain tags of release 0.1.0, and None is the current rules.
 
     >>> without_reasoning("[THINK]A, perhaps.[/THINK]B"), without_reasoning("◁think▷A, unless")
     ('B', '')
     """
-    opens, ends = _FIRST if rules_version == 1 else _ALL
-    *earlier, text = ends.split(reply)
-    if rules_version == 1:
-        return "" if opens.search(text) else text
+    *earlier, text = _CLOSING.split(reply)
     # A model of another family may write an opening that is plain English, and then simply answer.
-    if any(found.lower() not in _PROSE for found in opens.findall(text)):
+    if any(found.lower() not in _PROSE for found in _OPENING.findall(text)):
         return ""
-    before_thoughts = (piece[: opened.start()] for piece in reversed(earlier) if (opened := opens.search(piece)))
+    before_thoughts = (piece[: opened.start()] for piece in reversed(earlier) if (opened := _OPENING.search(piece)))
     return next((kept for said in chain([text], before_thoughts) if (kept := _FRAMING.sub("", said)).strip()), "")
 
 
-def reasoning_in(reply: str, rules_version: int | None = None) -> str:
+def reasoning_in(reply: str) -> str:
     """What a reply holds between its thinking markers.
 
     >>> reasoning_in("<|channel>thought\\nTwo heads.<channel|>B"), reasoning_in("Two heads.</think>B")
     ('Two heads.', 'Two heads.')
     """
-    opens, ends = _FIRST if rules_version == 1 else _ALL
-    opened, ended = opens.search(reply), ends.search(reply)
+    opened, ended = _OPENING.search(reply), _CLOSING.search(reply)
     if ended is None and (opened is None or opened[0].lower() in _PROSE):
         return ""
     return reply[opened.end() if opened else 0 : ended.start() if ended else None].strip()
@@ -101,7 +90,7 @@ def open_thought(prompt: str) -> str:
 def may_open_thought(template: str, prompt: str) -> bool:
     """Whether a chat template provides for thinking, and the prompt that it made has not closed the thought already."""
     ending = prompt.rstrip().lower()
-    return bool(_ALL[1].search(template)) and not any(ending.endswith(marker.closing.lower()) for marker in MARKERS)
+    return bool(_CLOSING.search(template)) and not any(ending.endswith(marker.closing.lower()) for marker in MARKERS)
 
 
 def is_marker(token: str) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 from rich.cells import cell_len
 from tabulate import tabulate
 
@@ -20,8 +19,10 @@ MAX_TITLE_LINES = 50
 FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 """How text starts that a spreadsheet would run, or that `as_text_cell` has kept it from running."""
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-"""Unicode, and Excel's plain CSV in the West. With more to choose from, short files would be misread."""
+_ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
+"""Tried in order, after any byte-order mark. Libraries that guess by statistics misread short files, even in UTF-8."""
+_OTHER_SCRIPT = re.compile(r"[^\x00-\x7f]{4}")
+"""Words in a script other than Latin, which Excel's plain CSV holds in a code page that the file does not name."""
 _TRUE = "1 true wahr vrai verdadero verdadeiro vero waar sant sann sand tosi prawda pravda igaz doğru истина"
 _FALSE = "0 false falsch faux falso onwaar falskt usann falsk epätosi fałsz nepravda hamis yanliş ложь"
 _FLAGS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
@@ -41,14 +42,17 @@ def read_table(
     Returns:
         The columns' names, and each row's line number and cells. Blank rows and repeats of the header are left out.
     """
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if text is None:
-        raise DataError(f"{path}: is not UTF-8 text. Save the file as CSV in UTF-8.")
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(read_bytes(path), user_encodings=_ENCODINGS)
+    text = decoded.unicode_markup or ""
+    if decoded.original_encoding in _ENCODINGS[1:] and _OTHER_SCRIPT.search(text):
+        raise DataError(f"{path}: is neither Unicode nor Western European text. Save the file as CSV in UTF-8.")
 
     def names(cells: list[str]) -> list[str]:
         return [heading(cell[:200].lstrip("\ufeff")) for cell in cells]
 
-    lines = io.StringIO(str(text).rstrip("\x1a"), newline="")  # old Windows programs end a file with Ctrl-Z
+    lines = io.StringIO(text.rstrip("\x1a"), newline="")  # old Windows programs end a file with Ctrl-Z
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
     for number, line in zip(range(1, MAX_TITLE_LINES + 1), lines, strict=False):
         for separator in ",;\t|":

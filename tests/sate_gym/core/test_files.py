@@ -15,7 +15,7 @@ RECORDS = st.lists(
 )
 
 
-@given(RECORDS, ENCODINGS, st.sampled_from([None, 0, 2]), st.sampled_from(["\n", "\r\n", "\n\n", "\n\ufeff"]))
+@given(RECORDS, ENCODINGS, st.sampled_from([None, 0, 2]), st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\n\ufeff"]))
 def test_json_and_its_lines_are_read_in_any_unicode(tmp_path, records, encoding, indent, line_end):
     path = tmp_path / "file.json"
     path.write_bytes(json.dumps(records, ensure_ascii=False, indent=indent).encode(encoding))

@@ -31,12 +31,22 @@ def test_a_table_is_read_as_any_spreadsheet_saves_it(tmp_path, words, separator,
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("Сколько людей в комнате", "cp1251"), ("房间里有多少人", "gbk")])
-def test_other_scripts_are_read_from_unicode_and_never_misread(tmp_path, text, encoding):
-    (path := tmp_path / "table.csv").write_bytes(f"index,text\n1,{text}\n".encode())
-    assert read(path)[1] == ["1", text]
-    path.write_bytes(f"index,text\n1,{text}\n".encode(encoding))
+def test_excels_plain_csv_in_another_script_is_refused(tmp_path, text, encoding):
+    (tmp_path / "table.csv").write_bytes(f"index,text\n1,{text}\n".encode(encoding))
     with pytest.raises(DataError, match="CSV in UTF-8"):
-        read(path)
+        read(tmp_path / "table.csv")
+
+
+@given(st.text(st.sampled_from("xéÃ©€😀人\ufffd|#Ж°…\x1b"), min_size=1, max_size=30))
+def test_utf_8_is_never_taken_for_anything_else(tmp_path, text):
+    (tmp_path / "table.csv").write_bytes(f"index,text\n1,{text}\n".encode())
+    assert read(tmp_path / "table.csv")[1] == ["1", text]
+
+
+def test_a_file_that_is_not_text_is_refused(tmp_path):
+    (tmp_path / "table.csv").write_bytes(b"PK\x03\x04" + bytes(range(256)))
+    with pytest.raises(DataError, match="CSV in UTF-8"):
+        read(tmp_path / "table.csv")
 
 
 def test_cells_stay_text_and_line_up():
