@@ -8,7 +8,6 @@ import gc
 import math
 import tempfile
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,15 +43,10 @@ class Wandering(Policy):
         self._policy = policy
 
     def act(self, episode: Episode) -> Any:
-        return self.act_many([episode])[0]
-
-    def act_many(self, episodes: Sequence[Episode]) -> list[Any]:
-        decisions = []
-        for episode, decision in zip(episodes, self._policy.act_many(episodes), strict=True):
-            moving = episode.turn < episode.max_turns and episode.rng.random() < 0.75
-            legal = [action for action in Action if episode.info["action_mask"][action] and action.is_move == moving]
-            decisions.append(msgspec.structs.replace(decision, action=legal[episode.rng.integers(len(legal))]))
-        return decisions
+        decision = self._policy.act(episode)
+        moving = episode.turn < episode.max_turns and episode.rng.random() < 0.75
+        legal = [action for action in Action if episode.info["action_mask"][action] and action.is_move == moving]
+        return msgspec.structs.replace(decision, action=legal[episode.rng.integers(len(legal))])
 
 
 def check(
@@ -106,7 +100,7 @@ def _try(full: Recipe, out: Path) -> str:
     data = open_data(recipe)
     trainer = EpisodeTrainer(recipe, recipe.model, data, Folder(out))
     data.training.policy = Wandering(data.training.policy)
-    with closing(trainer.player), cudnn_attention(recipe.cudnn_attention):
+    with closing(trainer.actor), cudnn_attention(recipe.cudnn_attention):
         trainer.train()
     log = [entry for entry in trainer.state.log_history if "rollout_gap" in entry]
     gap, gradient = (max(entry[name] for entry in log) for name in ("rollout_gap", "grad_norm"))

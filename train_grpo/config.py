@@ -12,7 +12,7 @@ from sate_agents.config import Config
 from sate_agents.models import settings as model_settings
 from sate_agents.models.settings import Loading
 from sate_agents.registration import make_policy
-from sate_agents.settings import Prompting, Wrapping
+from sate_agents.settings import Decoding, Prompting, Sampling, Wrapping
 from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described
@@ -211,8 +211,8 @@ def unused_settings(recipe: Recipe) -> Iterator[str]:
     # Evaluation's settings count as used once a part has taken them, so each part takes its own here.
     config = recipe.config
     config.env_options()
-    groups: list[Any] = [Wrapping, *model_settings.GROUPS, *([Prompting] if recipe.prompt_file is None else [])]
-    for group in groups:
+    prompting = [Prompting] if recipe.prompt_file is None else []
+    for group in (Wrapping, Sampling, Decoding, *model_settings.GROUPS, *prompting):
         config.group(group)
     if training_rules(recipe.env).playing(recipe) != [""]:  # no policy can be made to ask, without its tracker
         return

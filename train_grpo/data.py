@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -26,10 +26,8 @@ from sate_gym.runs.registration import BENCHMARKS, canonical_id
 from train_grpo.config import Recipe
 from train_grpo.rewards import ENVIRONMENT, UserRewards, checked_reward
 from train_grpo.rules import training_rules
-from train_grpo.sampling.scheduler import RunningEpisode, run_episodes
+from train_grpo.sampling.scheduler import CALLS, RunningEpisode, run_episodes
 
-CALLS = "calls"
-"""Where in an episode's memo the sampler records its replies."""
 _ORDER, _ENDLESS, _MEMBER = range(3)
 """Keep the random streams apart."""
 _ALLOW = "If you mean to, and will say so wherever you report results, add --allow-evaluation-data."
@@ -274,6 +272,11 @@ def env_options(recipe: Recipe, data: Any) -> dict[str, Any]:
     """The environment's arguments for one source. Data that a scheme names gets none that concern files."""
     rules, options = training_rules(recipe.env), recipe.config.env_options()
     return {name: value for name, value in options.items() if not (scheme_of(data) and rules.about_files(name))}
+
+
+def labelled_rollout(episodes: EpisodeSet, index: int) -> AbstractContextManager[Rollout]:
+    """An episode that we play ourselves, with its true record in view."""
+    return closing(Rollout(episodes, index, "labels", 0, threading.Event()))
 
 
 def check_splits(recipe: Recipe, played: TrainingSet, use: str) -> Iterator[str]:

@@ -12,11 +12,9 @@ from msgspec.structs import replace
 
 from sate_agents.ranks import launched_rank
 from sate_gym.core.errors import SateGymWarning, printable
-from sate_gym.core.files import replacing, write_bytes, write_json
-from sate_gym.runs.log import encode_line
-from sate_gym.runs.records import EpisodeRecord, Manifest
-from sate_gym.runs.run import EPISODES, METRICS, Run
-from sate_gym.runs.stored import write_manifest
+from sate_gym.core.files import replacing, write_json
+from sate_gym.runs.records import Manifest
+from sate_gym.runs.results import write_run
 from train_grpo.data import RewardedEpisode, TrainingSet
 
 FORMAT = 1
@@ -102,10 +100,10 @@ def write_rollouts(
         for word, pick in (("highest", max), ("lowest", min)) if own else ():
             chosen = [pick(members, key=part.trained_reward) for members in own.values()]
             folder = root / f"step-{step:06}{f'-data-{number + 1}' * (count > 1)}-{word}"
-            _write_run(part, chosen, f"training step {step}, {word} reward of each group", folder)
+            _write_sample(part, chosen, f"training step {step}, {word} reward of each group", folder)
 
 
-def _write_run(part: TrainingSet, chosen: Sequence[RewardedEpisode], name: str, folder: Path) -> None:
+def _write_sample(part: TrainingSet, chosen: Sequence[RewardedEpisode], name: str, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)  # a step that is taken again after a resume
     folder.mkdir(parents=True)
     recipe = part.recipe
@@ -124,21 +122,10 @@ def _write_run(part: TrainingSet, chosen: Sequence[RewardedEpisode], name: str, 
         available=None if episodes.indices is None else len(episodes.indices),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    lines = [
-        encode_line(_with_rewards(record, one, part.trained_reward(one) if shaping else None))
-        for record, one in zip(records, chosen, strict=True)
-    ]
+    logged = []
+    for record, played in zip(records, chosen, strict=True):
+        last = [replace(turn, details=turn.details | {"rewards": played.rewards}) for turn in record.turns[-1:]]
+        shaped = part.trained_reward(played) if shaping else None
+        logged.append(replace(record, turns=[*record.turns[:-1], *last], shaped_reward=shaped))
     episodes.prepare(folder)
-    write_bytes(folder / EPISODES, b"".join(lines))
-    write_manifest(folder, manifest)
-    run, (benchmark,) = Run(folder), episodes.parts
-    benchmark.export(run)
-    write_json(folder / METRICS, benchmark.score(run))
-
-
-def _with_rewards(record: EpisodeRecord, played: RewardedEpisode, shaped: float | None) -> EpisodeRecord:
-    turns = [
-        *record.turns[:-1],
-        *(replace(t, details=t.details | {"rewards": played.rewards}) for t in record.turns[-1:]),
-    ]
-    return replace(record, turns=turns, shaped_reward=shaped)
+    write_run(folder, manifest, logged)

@@ -19,6 +19,7 @@ from sate_gym.core.setting_fields import STORED
 from train_grpo.config import Recipe
 from train_grpo.folder import MANIFEST
 from train_grpo.forward.cpu_kernels import speed_up
+from train_grpo.forward.log_probs import only_language_learns
 
 PROMPT_FILE, TRAINED_ON = "prompt.jinja", "trained_on.json"
 _CONNECTOR = re.compile(r"connector|projector|merger|resampler|adapter|aligner|embed_vision|^mlp1$")
@@ -158,9 +159,3 @@ def _connectors(module: Any, prefix: str = "", decoder: Any = None) -> Iterator[
             yield from (f"{prefix}{name}.{number}" for number in range(len(child)))
         else:
             yield prefix + name
-
-
-def only_language_learns(model: Any) -> bool:
-    """Whether a picture's features stay as they are, however long the model is trained."""
-    language = {id(p) for part in (model.get_decoder(), model.get_output_embeddings()) for p in part.parameters()}
-    return all(id(weight) in language for weight in model.parameters() if weight.requires_grad)

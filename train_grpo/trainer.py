@@ -53,7 +53,7 @@ def run_grpo(recipe: Recipe, start: str, data: Data, folder: Folder) -> logs.Log
             return list(log)
         say(f"Resuming from step {step}.")
     trainer = EpisodeTrainer(recipe, start, data, folder, resuming=validated)
-    with closing(trainer.player):
+    with closing(trainer.actor):
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     if checkpoint and trainer.state.global_step == step and trainer.is_world_process_zero():
         with replacing(checkpoint / "trainer_state.json") as scratch:  # only its last validation was missing
@@ -85,9 +85,9 @@ class EpisodeTrainer(GRPOTrainer):
         self._gaps: list[float] = []
         args = grpo_arguments(recipe, folder.path, resuming)
         set_seed(recipe.seed)  # a new adapter's weights
-        self.player = Actor(recipe, start, args.device, folder.path)
-        self.sampler = self.player.sampler
-        check_room(self.player.model, folder.path)
+        self.actor = Actor(recipe, start, args.device, folder.path)
+        self.sampler = self.actor.sampler
+        check_room(self.actor.model, folder.path)
         for questions in data.sets:
             questions.play_with(self.sampler)
 
@@ -97,7 +97,7 @@ class EpisodeTrainer(GRPOTrainer):
         draws = Dataset.from_dict({"prompt": [str(draw) for draw in range(count)]})
         describe = partial(models.describe, self.sampler.formatter, recipe)
         super().__init__(
-            self.player.model,
+            self.actor.model,
             [self._reward_function(term) for term in data.training.weights],
             args,
             draws,
@@ -106,8 +106,8 @@ class EpisodeTrainer(GRPOTrainer):
             callbacks=[MarkComplete(describe), StopOnBadGradient(), _BeforeStep(self._check_gap)],
         )
         Progress("GRPO step", self)
-        self.player.join(self.accelerator, getattr(self, "vllm_generation", None))
-        self.use_vllm = self.player.with_vllm  # from here on, it only turns the importance correction on
+        self.actor.join(self.accelerator, getattr(self, "vllm_generation", None))
+        self.use_vllm = self.actor.with_vllm  # from here on, it only turns the importance correction on
 
     def play(self, episodes: Callable[[], list[RewardedEpisode]], temperature: float) -> list[RewardedEpisode]:
         """Sample with the present weights. Every process calls this together.
@@ -116,11 +116,11 @@ class EpisodeTrainer(GRPOTrainer):
         """
         played, lost, step = [], [], self.state.global_step
         try:
-            with self.player.sampling(step, temperature):
+            with self.actor.sampling(step, temperature):
                 played = episodes()
         except ServerLost as error:
             lost = [str(error)]
-        if self.player.with_vllm and (lost := gather_object(lost)):
+        if self.actor.with_vllm and (lost := gather_object(lost)):
             self._save_now()
             raise ServerLost(f"{lost[0]} No step is lost: run the same command again to resume from step {step}.")
         return played
@@ -143,7 +143,7 @@ class EpisodeTrainer(GRPOTrainer):
         if self.is_world_process_zero():
             logs.write_curves(log, self.folder.path)
         if self.state.global_step and not logs.without_gain(log):
-            self.player.save(self.folder.best)
+            self.actor.save(self.folder.best)
         self.control.should_training_stop |= _out_of_patience(self.recipe, log)
         self.log(dict(figures))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, figures)
@@ -224,7 +224,7 @@ class EpisodeTrainer(GRPOTrainer):
     def _check_gap(self) -> None:
         """A server that ignores the adapter, or serves another model, gives replies that the model never would."""
         gaps, self._gaps = self._gaps, []
-        if self.player.with_vllm and (gaps := gather_object(gaps)) and fmean(gaps) > self.recipe.vllm_max_gap:
+        if self.actor.with_vllm and (gaps := gather_object(gaps)) and fmean(gaps) > self.recipe.vllm_max_gap:
             raise SateGymError(
                 f"Training has stopped before step {self.state.global_step + 1}, because vLLM and the trainer differ "
                 f"by {fmean(gaps):.2f} in the log-probability of a token, on average. vLLM must serve the very base "

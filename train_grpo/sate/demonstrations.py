@@ -1,15 +1,12 @@
 """Whole SATE episodes to imitate: read from a file, or played by the oracle on questions whose evidence is known."""
 
 import hashlib
-import threading
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
-from sate_agents.rollout import Rollout
 from sate_agents.sate.baselines import OraclePolicy
 from sate_agents.sate.prompts import Prompt
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
@@ -26,7 +23,7 @@ from sate_gym.sate.env import IMAGE_SIZE, MAX_TURNS
 from sate_gym.sate.records import ACTION_LETTERS, ENV_IDS, OPTION_LETTERS, Action, Evidence, Question
 from sate_gym.worlds.export import DEMONSTRATION_FORMAT
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, check_splits
+from train_grpo.data import Episodes, check_splits, labelled_rollout
 
 _ENDLESS = 10**6
 """How many episodes stand for endless data."""
@@ -72,7 +69,7 @@ class OracleEpisodes:
     def turns(self, number: int) -> Iterator[tuple[Request, str]]:
         """What a policy would be asked on each turn of an episode, and the reply to teach."""
         index = self._questions.drawn(number)
-        with closing(Rollout(self._questions.episodes, index, "labels", 0, threading.Event())) as rollout:
+        with labelled_rollout(self._questions.episodes, index) as rollout:
             episode = rollout.episode
             while rollout.record is None:
                 action = self._oracle.act(episode)

@@ -4,7 +4,6 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Sequence
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ from sate_gym.sate.data.question_files import DataFile, find_files, read_trainin
 from sate_gym.sate.env import IMAGE_SIZE
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options
+from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options, labelled_rollout
 from train_grpo.sampling.scheduler import RunningEpisode
 
 ROW_PROMPTS = Path(__file__).with_name("row_prompts")
@@ -167,7 +166,7 @@ def _replayed(episodes: EpisodeSet, records: Sequence[EpisodeRecord]) -> tuple[E
     """Give each one decision to an environment after all, which logs it as evaluation would."""
     replayed = []
     for record in records:
-        with closing(Rollout(episodes, record.index, "observations", 0, threading.Event())) as rollout:
+        with labelled_rollout(episodes, record.index) as rollout:
             rollout.advance(record.turns[0])
             replayed += [rollout.record] if rollout.record else []
     return episodes, replayed

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,6 @@ from sate_agents.chat import Request
 from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.policy import Episode
-from sate_agents.rollout import Rollout
 from sate_agents.svag import prompts
 from sate_agents.svag.direct import GroundingPolicy
 from sate_agents.svag.ranking import Gallery
@@ -29,7 +27,7 @@ from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.records import Query, Track
 from train_grpo.config import Recipe, StandIn
-from train_grpo.data import check_declared, env_options
+from train_grpo.data import check_declared, env_options, labelled_rollout
 
 ENV = "SVAG-Grounding-v0"
 MAX_REFERENTS = 32
@@ -66,7 +64,7 @@ class SvagDemonstrations:
     def turns(self, number: int) -> Iterator[tuple[Request, str]]:
         """What the policy would be asked, and the reply to teach."""
         place, doer = divmod(number, 1 + self._judging)
-        with closing(Rollout(self._played, self._indices[place], "labels", 0, threading.Event())) as rollout:
+        with labelled_rollout(self._played, self._indices[place]) as rollout:
             episode = rollout.episode
         yield self._judged(episode, number, wanted=not doer) if self._judging else self._grounded(episode)
 

@@ -6,9 +6,7 @@ and evenly to the factual options before that.
 """
 
 import math
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +15,12 @@ from transformers import TrainingArguments
 
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
-from sate_agents.rollout import Rollout
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
 from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS, Action, Question
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, TrainingSet
+from train_grpo.data import Episodes, TrainingSet, labelled_rollout
 from train_grpo.forward.log_probs import Scorer
 from train_grpo.sate.demonstrations import check_evidence, known_evidence, prompt_of
 from train_grpo.warm_start.supervised import Supervised
@@ -106,7 +103,7 @@ class Answering(Supervised):
     ) -> tuple[Episode, Question, list[int]]:
         """Go one way until the evidence has been seen, and sometimes on. Keep at most `spare` needless views."""
         index, part = divmod(self._training.drawn(number, _STREAM), len(self._parts))
-        with closing(Rollout(self._parts[part].episodes, index, "labels", 0, threading.Event())) as rollout:
+        with labelled_rollout(self._parts[part].episodes, index) as rollout:
             episode, question = rollout.episode, rollout.episode.labels
             views = [episode.info["view"]]
             while episode.turn < episode.max_turns:

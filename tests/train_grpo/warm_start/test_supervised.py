@@ -6,7 +6,7 @@ from train_grpo_helpers import SEARCH
 from sate_gym.core.errors import DataError
 from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo import models, train
-from train_grpo.forward.log_probs import Call, Scorer
+from train_grpo.forward.log_probs import Call, scorer_for
 from train_grpo.sate.demonstrations import open_demonstrations
 from train_grpo.warm_start import supervised
 from train_grpo.warm_start.answering import Answering
@@ -21,7 +21,7 @@ def test_a_warm_start_teaches_the_demonstrations(small, curves, exported, tmp_pa
 
     def likelihood(name):
         model, formatter = models.load(name, recipe, "cpu")
-        scorer, shown = Scorer(models.bare(model), formatter), open_demonstrations(recipe)
+        scorer, shown = scorer_for(models.bare(model), formatter), open_demonstrations(recipe)
         calls = [
             Call(scorer.prompt(request), [ACTION_LETTERS.index(reply)], request.letters)
             if style == "choose"
