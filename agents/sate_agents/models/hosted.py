@@ -5,11 +5,12 @@ import os
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+import weakref
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import openai
@@ -29,6 +30,8 @@ from sate_gym.runs.records import Usage
 from sate_gym.runs.redaction import REMOVED, secrets_in, without_secrets
 from sate_gym.runs.run import HISTORY_CUT, HISTORY_CUT_WARNING
 
+T = TypeVar("T")
+
 MAX_RESPONSE_BYTES = 256 * 2**20
 LONGEST_BACKOFF = 60.0
 LONGEST_REQUESTED_WAIT = 900.0
@@ -37,6 +40,8 @@ PAID_ATTEMPTS = 3
 """How many responses that hold no reply are paid for on one turn."""
 
 _USUAL_CONTEXTS = {2**power - less for power in range(11, 18) for less in (0, 1)}
+_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process id, since a forked process does not inherit the thread that runs its parent's."""
 
 
 class HostedModel(ChatModel):
@@ -189,19 +194,18 @@ class _Connection:
     def __init__(self, url: str, key: str | None, timeout: float, to_openai: bool) -> None:
         self._timeout = timeout
         others = {} if to_openai else {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}
-        self._client = openai.AsyncOpenAI(
+        self._client = client = openai.AsyncOpenAI(
             api_key=key or "none",
             base_url=url,
             timeout=openai.Timeout(None, connect=20.0),
             max_retries=0,
             default_headers=others,  # type: ignore[arg-type]
         )
+        weakref.finalize(self, lambda: _in_background(client.close())).atexit = False
 
     def post(self, body: Mapping[str, Any]) -> bytes | Problem:
         """The content of a response of status 200, or what went wrong."""
-        with _STARTING:
-            loop = _event_loop(os.getpid())
-        answer = asyncio.run_coroutine_threadsafe(asyncio.wait_for(self._post(body), self._timeout), loop)
+        answer = _in_background(asyncio.wait_for(self._post(body), self._timeout))
         try:
             return answer.result()
         except openai.APIStatusError as error:
@@ -243,12 +247,12 @@ def _pieces(body: Mapping[str, Any]) -> Iterator[bytes]:
     yield b"]," + rest[1:]
 
 
-_STARTING = threading.Lock()
-
-
-@cache
-def _event_loop(process: int) -> asyncio.AbstractEventLoop:
-    """The one that carries all of a process's requests. A forked process does not inherit its thread."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
+def _in_background(call: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run a call on the one event loop that carries this process's requests."""
+    if (process := os.getpid()) not in _LOOPS:
+        loop = asyncio.new_event_loop()
+        if _LOOPS.setdefault(process, loop) is loop:  # one step, so no lock is needed
+            threading.Thread(target=loop.run_forever, daemon=True).start()
+        else:
+            loop.close()
+    return asyncio.run_coroutine_threadsafe(call, _LOOPS[process])

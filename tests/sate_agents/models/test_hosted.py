@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -127,6 +128,26 @@ def test_a_time_out_is_retried(run, server):
     server.respond = lambda body: completion("A") if len(server.requests) > 1 else release.wait(30) and None
     assert run(limit=1, timeout=0.3).metrics["accuracy"] == 1
     release.set()
+
+
+def test_a_requested_pause_is_kept_and_a_very_long_one_leaves_the_episode(run, server):
+    times = []
+    responses = in_turn(error(429, "slow down", {"Retry-After": "0.3"}), completion("A"))
+    server.respond = lambda body: times.append(time.monotonic()) or responses(body)
+    assert run(limit=1).complete and times[1] - times[0] >= 0.3
+    server.respond = lambda body: error(429, "quota", {"Retry-After": "3600"})
+    assert "a pause of 60 minutes" in run(limit=1, out="other").shortfall
+
+
+def test_an_interrupt_does_not_wait_for_the_next_retry(run, server):
+    def respond(body):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return error(503, "down")
+
+    server.respond, started = respond, time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        run(limit=1, retry_wait=600)
+    assert time.monotonic() - started < 25 and len(server.requests) == 1
 
 
 def test_the_requested_wait_is_read_in_all_its_forms():
