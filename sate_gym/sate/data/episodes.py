@@ -19,10 +19,9 @@ import numpy as np
 
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
-from sate_gym.core.images import load_rgb, open_image
 from sate_gym.core.tables import csv_text
 from sate_gym.sate.data.output_folder import OutputFolder, json_bytes, link
-from sate_gym.sate.data.pictures import PictureFolder, black_among
+from sate_gym.sate.data.pictures import PictureFolder, black_among, load_reduced
 from sate_gym.sate.data.question_files import DataFile, read_usable, training_files
 from sate_gym.sate.data.view_dependence import pointer_in
 from sate_gym.sate.records import ABSTENTION, EXPLORE_OPTION, MAX_VIEWS, OPTION_LETTERS, TrainingRow
@@ -189,16 +188,9 @@ def find_rings(root: Path, named: Iterable[str]) -> dict[Scene, dict[int, str]]:
 
 def _without_black_frames(root: Path, ring: dict[int, str]) -> dict[int, str]:
     """Some recordings have a camera that gave only black. What its rows call true is true of no other view."""
-    black = black_among({camera: _brightest(root / path) for camera, path in ring.items()})
+    small = {camera: np.asarray(load_reduced(root / path, (64, 36))) for camera, path in ring.items()}
+    black = black_among({camera: int(pixels.max()) for camera, pixels in small.items()})
     return {camera: path for camera, path in ring.items() if camera not in black}
-
-
-def _brightest(path: Path) -> int:
-    with open_image(path) as image:
-        image.draft("RGB", (64, 36))
-        if image.mode == "RGB":
-            return int(np.asarray(image).max())
-    return int(np.asarray(load_rgb(path)).max())
 
 
 def _sift(

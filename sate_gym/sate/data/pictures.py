@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from PIL import ExifTags, Image
+
 from sate_gym.core.errors import DataError
-from sate_gym.core.images import open_image
+from sate_gym.core.images import Size, load_rgb, open_image
 
 Camera = TypeVar("Camera")
 
@@ -83,6 +85,15 @@ def _digest(path: Path) -> bytes:
             image.load()  # perhaps cut short; only decoding can tell
             content = path.read_bytes()
     return hashlib.sha256(b"%d:%b" % (size, content)).digest()
+
+
+def load_reduced(path: Path, size: Size) -> Image.Image:
+    """A picture of at least `size`, if it has that. An ordinary JPEG is decoded straight to a fraction, much faster."""
+    with open_image(path) as image:
+        if (image.format, image.mode, image.getexif().get(ExifTags.Base.Orientation, 1)) == ("JPEG", "RGB", 1):
+            image.draft("RGB", size)
+            return image.copy()
+    return load_rgb(path)
 
 
 def black_among(brightest: Mapping[Camera, int]) -> list[Camera]:

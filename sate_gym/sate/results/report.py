@@ -4,15 +4,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PIL import ExifTags
-
-from sate_gym.core.images import Pixels, Size, fit, load_rgb, open_image
+from sate_gym.core.images import Pixels, Size, fit
 from sate_gym.metrics.sate import Outcome
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.report import Bars, Chart, Content, Ending, Measure, Report
 from sate_gym.runs.report.content import said, scaled
 from sate_gym.runs.report.default import reopen
+from sate_gym.sate.data.pictures import load_reduced
 from sate_gym.sate.data.sources import QuestionSource
 from sate_gym.sate.records import Action, Question, in_task_order
 from sate_gym.sate.results import benchmark as sate
@@ -120,15 +119,7 @@ def _episode(
 
 
 def _load(source: QuestionSource, question: Question, view: int, size: Size, width: int) -> Pixels:
+    size = scaled(size, width)
     if hasattr(source, "picture_path"):
-        return _thumbnail(source.picture_path(question, view), scaled(size, width))
-    return source.load_view(question, view, scaled(size, width))
-
-
-def _thumbnail(path: Path, size: Size) -> Pixels:
-    """An ordinary JPEG can be decoded straight to a fraction of its size, several times faster."""
-    with open_image(path) as image:
-        if (image.format, image.mode, image.getexif().get(ExifTags.Base.Orientation, 1)) == ("JPEG", "RGB", 1):
-            image.draft("RGB", size)
-            return fit(image, size)
-    return fit(load_rgb(path), size)
+        return fit(load_reduced(source.picture_path(question, view), size), size)
+    return source.load_view(question, view, size)

@@ -161,6 +161,11 @@ def test_faults_are_named(tmp_path, name, text, complaint):
         read_poses(tmp_path / name)
 
 
+def test_a_short_list_of_positions_keeps_its_accents_and_minus_signs(tmp_path):
+    (tmp_path / "positions.csv").write_text("name,x,y,z\nCafé,−4.5,0,2\n", encoding="utf-8")
+    assert read_poses(tmp_path / "positions.csv")["Café"].position.tolist() == [-4.5, 0, 2]
+
+
 def mutated(text, rng):
     pieces = ["nan", "1e999", "[", "]", "{", "}", '"', "\n", ":", "=", ",", "-", "null", "0", "\0", "é", "9" * 400, ""]
     for _ in range(rng.randint(1, 4)):
