@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
-from tabulate import tabulate
 
 from sate_gym.core.errors import DataError, printable, quoted
 from sate_gym.core.files import MAX_TEXT_BYTES, read_bytes
@@ -137,6 +136,8 @@ def aligned(rows: Sequence[Sequence[str]], left: int | Container[int] = 1) -> li
     >>> aligned([["name", "n"], ["a", "100"]])
     ['name    n', 'a     100']
     """
+    from tabulate import tabulate  # slow to import, and JSON output has no need of it
+
     on_left = range(left) if isinstance(left, int) else left
     cells = [[printable(re.sub(r"[^\S ]+", " ", cell)) for cell in row] for row in rows]
     sides = ["left" if place in on_left else "right" for place in range(max(map(len, rows), default=0))]
