@@ -1,8 +1,7 @@
 """What the log of an SVAG run keeps of each episode, and the figures and answers that are read back from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +13,7 @@ from sate_gym.metrics import official
 from sate_gym.metrics.hota import ALPHAS, HotaCounts
 from sate_gym.metrics.strict import STRICT_FIGURES, score_without_boxes
 from sate_gym.metrics.temporal import TEMPORAL_FIGURES
-from sate_gym.runs.records import Decision, EpisodeRecord
+from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import Run
 from sate_gym.svag import actions
 from sate_gym.svag.figures import QueryScore, box_free_report, official_report, reports_text, strict_report
@@ -142,10 +141,9 @@ def answers(run: Run) -> Iterator[Query]:
 
 def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
     """The shape of `sate-gym score --json` for the episodes played. Without true boxes, `overall` is None."""
-    scores, steps, rewards, diagnostics = [], [], [], _Diagnostics()
+    scores, steps, rewards, details = [], [], [], []
     for episode, facts, score in finished_episodes(run):
-        for turn in episode.turns[-1:]:
-            diagnostics.add(turn)
+        details += [turn.details for turn in episode.turns[-1:]]
         steps.append(len(episode.turns))
         scores.append(score)
         rewards += [episode.reward] if facts.scored else []
@@ -164,7 +162,7 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
         "avg_reward": fmean(rewards) if rewards else None,
         **figures,
         "windows_only": run.manifest.policy_settings.get("mode") in WINDOW_MODES,
-        **diagnostics.figures(),
+        **_diagnostics(details),
         "inference_time_hours": run.manifest.seconds / 3600,
         **run.standing(),
     }
@@ -205,37 +203,32 @@ class _Notes(msgspec.Struct):
     undescribed: int = 0
 
 
-class _Diagnostics:
-    """Totals of what the policy noted: the failures in a model's replies, and what became of candidates."""
+def _diagnostics(details: Iterable[Any]) -> dict[str, Any]:
+    """Totals of what the policy noted: the failures in a model's replies, and what became of candidates.
 
-    def __init__(self) -> None:
-        self._checked: Counter[str] = Counter()
-        self._failed: Counter[str] = Counter()
-        self._candidates: Counter[str] = Counter()
-        self._dropped = 0
-
-    def add(self, turn: Decision) -> None:
-        with suppress(msgspec.ValidationError):  # a user's policy may mean something else by these keys
-            notes = msgspec.convert(turn.details, _Notes)
-            self._checked.update(notes.failures.keys())
-            self._failed.update(name for name, failed in notes.failures.items() if failed)
-            self._dropped += notes.dropped_tracks
-            if notes.ranked is not None:
-                self._candidates.update(ranked=notes.ranked, full_shortlists=notes.shortlist_full)
-                self._candidates.update(undescribed=notes.undescribed)
-            if notes.candidates is not None:
-                unusable = sum(call.status != "ok" for call in notes.calls)
-                self._candidates.update(total=notes.candidates, unasked=notes.unasked, selected=notes.selected)
-                self._candidates.update(calls=len(notes.calls), faulty_replies=unusable)
-
-    def figures(self) -> dict[str, Any]:
-        """Keys for `metrics.json`. A failure's rate is over the answers that could be read, and so checked."""
-        failures = {
-            name: {"answers": answers, "count": self._failed[name], "rate": self._failed[name] / answers}
-            for name, answers in self._checked.items()
-        }
-        dropped = {"dropped_tracks": self._dropped} if self._dropped else {}
-        return {"failures": failures, "candidates": dict(self._candidates) or None, **dropped}
+    A failure's rate is over the answers that could be read, and so checked.
+    """
+    checked, failed, candidates = Counter[str](), Counter[str](), Counter[str]()
+    dropped = 0
+    for detail in details:
+        try:
+            notes = msgspec.convert(detail, _Notes)
+        except msgspec.ValidationError:
+            continue  # a user's policy may mean something else by these keys
+        checked.update(notes.failures.keys())
+        failed.update(name for name, happened in notes.failures.items() if happened)
+        dropped += notes.dropped_tracks
+        if notes.ranked is not None:
+            candidates.update(ranked=notes.ranked, full_shortlists=notes.shortlist_full, undescribed=notes.undescribed)
+        if notes.candidates is not None:
+            candidates.update(total=notes.candidates, unasked=notes.unasked, selected=notes.selected)
+            candidates.update(calls=len(notes.calls), faulty_replies=sum(call.status != "ok" for call in notes.calls))
+    failures = {
+        name: {"answers": answers, "count": failed[name], "rate": failed[name] / answers}
+        for name, answers in checked.items()
+    }
+    totals = {"failures": failures, "candidates": dict(candidates) or None}
+    return {**totals, "dropped_tracks": dropped} if dropped else totals
 
 
 def _diagnostics_text(metrics: Mapping[str, Any]) -> list[str]:

@@ -71,7 +71,7 @@ def decode_file(path: Path) -> tuple[Any, list[str]]:
     content = read_bytes(path, MAX_FILE_BYTES)
     content, members = _unzip(content, path) if content.startswith(b"PK") else (content, [])
     content = as_utf8(content, path)
-    if content.count(b"{") > MAX_OBJECTS:
+    if _count(content, "{") > MAX_OBJECTS:
         raise DataError(f"{path}: holds over {MAX_OBJECTS:,} tracks or other objects. Keep fewer, or check the path.")
     return _parse_tidy(content) or _parse_any(as_text(content, path), path), members
 
@@ -118,7 +118,7 @@ def _parse_tidy(content: bytes) -> Any:
     tracks = [track for query in queries for track in query.get("tracks", ())]
     # msgspec passes over unknown and repeated keys in silence, but each leaves a colon that nothing accounts for.
     texts = [value for record in (*groups, *queries) for value in record.values() if isinstance(value, str)]
-    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != content.count(b":"):
+    if sum(map(len, (*groups, *queries, *tracks))) + "".join(texts).count(":") != _count(content, ":"):
         return None
     try:
         for track in tracks:
@@ -127,6 +127,14 @@ def _parse_tidy(content: bytes) -> Any:
     except (ValueError, RecursionError):
         return None
     return document
+
+
+def _count(content: bytes, character: str) -> int:
+    """`content.count`, with vector instructions."""
+    text, step = np.frombuffer(content, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(text[start : start + step] == ord(character))) for start in range(0, len(text), step)
+    )
 
 
 def _decode_spatial(text: bytes) -> Spatial:
@@ -145,8 +153,15 @@ def _pack(entries: list[_Box | None], leading: int = 0, trailing: int = 0) -> Sp
         frames = np.arange(leading + 1, leading + 1 + len(boxes), dtype=np.int64)
     else:
         frames = np.fromiter(itertools.compress(itertools.count(leading + 1), entries), np.int64, len(boxes))
-    numbers = np.fromiter(itertools.chain.from_iterable(boxes), np.float64, 4 * len(boxes))  # faster than np.array
-    return Spatial(leading + len(entries) + trailing, frames, numbers.reshape(-1, 4))
+    return Spatial(leading + len(entries) + trailing, frames, _as_array(boxes))
+
+
+def _as_array(boxes: list[_Box]) -> NDArray[np.float64]:
+    """`np.array(boxes)`, but much faster. MessagePack gives a box one tag byte, and each double one more."""
+    if not boxes:
+        return np.empty((0, 4))
+    packed = msgspec.msgpack.encode(boxes)
+    return np.ndarray((len(boxes), 4), ">f8", packed, len(packed) - 37 * len(boxes) + 2, (37, 9)).astype(np.float64)
 
 
 def _parse_any(text: str, origin: object) -> Any:
