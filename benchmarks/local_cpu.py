@@ -1,4 +1,4 @@
-"""Twenty Active questions on a CPU: `hf:` in float32 and as it now runs by default, against a vLLM server.
+"""Twenty Active questions on a CPU: `hf:` in float32 and as it runs by default, against a vLLM server.
 
     python benchmarks/local_cpu.py DATA [--vllm-url http://127.0.0.1:8000/v1] [--no-float32]
 

@@ -1,9 +1,9 @@
-"""Eight-turn SmolVLM episodes on the fast path, against processing the whole history on each turn.
+"""Eight-turn SmolVLM episodes with the prefix cache, against processing the whole history on each turn.
 
     python benchmarks/local_turns.py [--model NAME] [--episodes N]
 
 The model generates its replies as usual, but is moved left whatever it says, round a ring of eight different views:
-the worst case for the fast path, since no view is seen twice. Both paths must give the same replies.
+the worst case for the cache, since no view is seen twice. Both ways must give the same replies.
 """
 
 import argparse
@@ -55,7 +55,7 @@ def main() -> None:
     (fast, fast_replies), (plain, plain_replies) = (
         play(arguments.model, list(scenes.values()), r) for r in (True, False)
     )
-    print(f"whole history each turn: {plain:.1f} s an episode; fast path: {fast:.1f} s")
+    print(f"whole history each turn: {plain:.1f} s an episode; prefix cache: {fast:.1f} s")
     print(f"{plain / fast:.1f} times faster (target: 4); same replies: {fast_replies == plain_replies}")
 
 

@@ -1,1 +1,1 @@
-"""Play episodes with the model under training."""
+"""Rollouts: run episodes with the model under training, here or with vLLM."""

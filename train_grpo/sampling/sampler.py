@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sate_agents.chat import Reply, Request
+from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
 from sate_agents.models.local.decoder import Decoder, Draft, Engine, end_tokens
 from sate_agents.models.local.model import context_size, reply_limit
@@ -15,10 +15,10 @@ from sate_agents.models.local.prefix_cache import Unit, length
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
 from train_grpo.forward.log_probs import Call, Scorer
-from train_grpo.sampling.scheduler import CALLS, QueuedModel
+from train_grpo.sampling.scheduler import CALLS, wait_for_reply
 
 
-class Sampler(QueuedModel):
+class Sampler(ChatModel):
     """Draws from the very distributions that `scorer` trains on, and records each reply in its episode, token by token.
 
     All chance comes from the requests' seeds.
@@ -40,16 +40,22 @@ class Sampler(QueuedModel):
         self.engine: Engine = Decoder(model, self.formatter, scorer.prefixes, self._pick)
         self._formatted: dict[Hashable, list[Unit]] = {}
 
+    def reply(self, request: Request) -> Reply:
+        return wait_for_reply(request)
+
     def submit(self, request: Request) -> None:
+        """Begin on a reply."""
         if self.choosing and not request.letters:
             raise SettingError("This environment has no one-letter replies to choose among. Set decoding=generate.")
         self.engine.submit(Draft(request, self.max_tokens, self.ends, self._prompt(request)))
 
     def collect(self) -> list[tuple[Request, Reply]]:
+        """Work until at least one reply is ready."""
         self._formatted.clear()
         return [(draft.request, self._recorded(draft.request, self._call(draft))) for draft in self.engine.collect()]
 
     def abandon(self) -> None:
+        """Drop whatever is under way."""
         self._formatted.clear()
         self.engine.abandon()
 
@@ -86,14 +92,10 @@ class Sampler(QueuedModel):
             draft.log_probs.append(log_prob)
 
     def _call(self, draft: Draft) -> Call:
-        if self.choosing:
-            words = self.formatter.option_tokens(draft.request)
-            return Call(draft.prompt, draft.tokens, draft.request.letters, draft.log_probs, words)
-        # vLLM can only make a picture's placeholder unlikely. Should it write one, the reply ends there instead.
-        for at, token in enumerate(draft.tokens):
-            if token in self.scorer.banned:
-                return Call(draft.prompt, [*draft.tokens[:at], self.ends[0]], "", [*draft.log_probs[:at], math.nan])
-        return Call(draft.prompt, draft.tokens, "", draft.log_probs)
+        if not self.choosing:
+            return Call(draft.prompt, draft.tokens, "", draft.log_probs)
+        words = self.formatter.option_tokens(draft.request)
+        return Call(draft.prompt, draft.tokens, draft.request.letters, draft.log_probs, words)
 
     def _recorded(self, request: Request, call: Call) -> Reply:
         request.memo.setdefault(CALLS, []).append(call)

@@ -4,15 +4,14 @@ A policy is an ordinary function that calls its model. So each episode runs in a
 until the reply is ready. Nothing is ever concurrent, and the order of all work is the same every time.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from sate_agents.chat import ChatModel, Reply, Request
+from sate_agents.chat import Reply, Request
 from sate_agents.policy import Episode, Policy, only_result
 
 T = TypeVar("T")
@@ -38,34 +37,20 @@ class RunningEpisode(Generic[T]):
                     return result
 
 
-class QueuedModel(ChatModel):
-    """A model for `run_episodes`: it takes requests at any time, and hands back each reply as soon as it is written."""
-
-    def reply(self, request: Request) -> Reply:
-        scheduler = getcurrent().parent
-        if scheduler is None:
-            raise RuntimeError("The model under training replies only within run_episodes, and on its thread.")
-        reply: Reply = scheduler.switch(request)
-        return reply
-
-    @abstractmethod
-    def submit(self, request: Request) -> None:
-        """Begin on a reply."""
-
-    @abstractmethod
-    def collect(self) -> Sequence[tuple[Request, Reply]]:
-        """Work until at least one reply is ready."""
-
-    @abstractmethod
-    def abandon(self) -> None:
-        """Drop whatever is under way."""
+def wait_for_reply(request: Request) -> Reply:
+    """Pause the episode that is running, until its model has written the reply."""
+    scheduler = getcurrent().parent
+    if scheduler is None:
+        raise RuntimeError("The model under training replies only within run_episodes, and on its thread.")
+    reply: Reply = scheduler.switch(request)
+    return reply
 
 
-def run_episodes(episodes: Iterator[RunningEpisode[T]], width: int, model: Any) -> list[T]:
+def run_episodes(episodes: Iterator[RunningEpisode[T]], width: int, sampler: Any) -> list[T]:
     """Each episode's result, in order. At most `width` have begun and not ended.
 
-    An episode goes on as soon as its own reply is ready, and one that ends makes room for the next. `model` is the one
-    that their policies ask.
+    An episode goes on as soon as its own reply is ready, and one that ends makes room for the next. `sampler` is the
+    model that their policies ask.
     """
     results: dict[int, T] = {}
     waiting: dict[int, tuple[int, greenlet]] = {}
@@ -77,7 +62,7 @@ def run_episodes(episodes: Iterator[RunningEpisode[T]], width: int, model: Any) 
             results[number] = request_or_result
         else:
             waiting[id(request_or_result)] = number, task
-            model.submit(request_or_result)
+            sampler.submit(request_or_result)
 
     try:
         while True:
@@ -85,10 +70,10 @@ def run_episodes(episodes: Iterator[RunningEpisode[T]], width: int, model: Any) 
                 carry_on(new[0], greenlet(new[1].finish))
             if not waiting:
                 return [results[number] for number in sorted(results)]
-            for request, reply in model.collect():
+            for request, reply in sampler.collect():
                 carry_on(*waiting.pop(id(request)), reply)
     finally:
-        if isinstance(model, QueuedModel):
-            model.abandon()
+        if waiting:
+            sampler.abandon()
         for _, task in waiting.values():
             task.throw()  # which closes its episode

@@ -42,7 +42,7 @@ class VllmClient:
             base = next(entry for entry in self.once("models", timeout=30)["data"] if not entry.get("parent"))
             return base["id"], base.get("root") or base["id"]
         except ServerLost as error:
-            raise SettingError(f"{error} Start it first, as docs/gpus.md shows, or correct vllm_url.") from error
+            raise SettingError(f"{error} Start it first, as docs/train.md shows, or correct vllm_url.") from error
         except (LookupError, TypeError, AttributeError, StopIteration) as error:
             raise SettingError(f"{self.url} lists no model, so it is no vLLM server. Correct vllm_url.") from error
 

@@ -71,6 +71,9 @@ class VllmEngine(Engine):
         if not tokens or len(tokens) != len(log_probs):
             raise SateGymError(f"vLLM sent {len(tokens)} tokens with {len(log_probs)} log-probabilities. Upgrade it.")
         draft.tokens, draft.log_probs = list(tokens), [math.nan if value is None else value for value in log_probs]
+        # vLLM can only make a picture's placeholder unlikely. Should it write one, the reply ends there instead.
+        if banned := [at for at, token in enumerate(tokens) if token in self.sampler.scorer.banned]:
+            draft.tokens[banned[0] :], draft.log_probs[banned[0] :] = [draft.ends[0]], [math.nan]
         return draft
 
 

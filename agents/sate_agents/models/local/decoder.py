@@ -179,7 +179,7 @@ class _Batch:
     """Of each row's last token in the cache."""
 
     def keep_unfinished(self, rows: Sequence[int]) -> bool:
-        """Leave one row for each unfinished draft, and say whether there is any. `rows` has each draft's present row."""
+        """Leave one row for each unfinished draft, and say if there is any. `rows` has each draft's present row."""
         kept = [row for row, draft in zip(rows, self.drafts, strict=True) if not draft.finished]
         self.drafts = [draft for draft in self.drafts if not draft.finished]
         if kept:

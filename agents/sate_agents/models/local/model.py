@@ -16,7 +16,6 @@ from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
 from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, LocalSettings, ModelSettings, Spreading
-from sate_agents.models.settings import ModelSettings as PaperDefaults
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
 from sate_agents.settings import Decoding, Prompting, Sampling
 from sate_gym.core.errors import SateGymWarning, SettingError
@@ -35,15 +34,14 @@ def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Forma
     return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by_word)
 
 
-def reply_limit(config: Config, formatter: Formatter | None = None) -> int:
-    """The most tokens that a local model may write in one reply. With `formatter`, one that thinks is given room."""
+def reply_limit(config: Config, formatter: Formatter) -> int:
+    """The most tokens that a local model may write in one reply. One that thinks is given room."""
     if given := config.group(Sampling).max_tokens:
         return given
-    as_in_paper = config.group(PaperDefaults).paper_defaults
+    as_in_paper = config.group(ModelSettings).paper_defaults
     brief = config.group(Prompting).prompt == "letter"
     usual = config.group(LocalSettings).default_max_tokens or (256 if brief else 2048)
-    thinks = formatter is not None and formatter.may_think
-    return max(usual, LONG_REPLY_TOKENS) if thinks or as_in_paper else usual
+    return max(usual, LONG_REPLY_TOKENS) if formatter.may_think or as_in_paper else usual
 
 
 def context_size(model: Any) -> int:

@@ -1,20 +1,18 @@
-"""The built-in sampler, the plain path for other architectures, and training the vision side."""
+"""Episodes are scored as they were sampled, at any pace and with any architecture."""
 
 import dataclasses
 from types import SimpleNamespace
 
 import pytest
 import torch
-from safetensors.torch import load_file
 from tiny_models import PLAIN_BUILDERS
 
-from sate_agents import evaluate
 from sate_agents.models.local.decoder import Decoder
-from train_grpo import models, train
+from train_grpo import models
 from train_grpo.check import Wandering
 from train_grpo.data import open_data
 from train_grpo.forward.log_probs import PixelScorer, scorer_for
-from train_grpo.sampling.merging import merged
+from train_grpo.sampling.actor import merged
 from train_grpo.sampling.sampler import Sampler
 
 
@@ -81,22 +79,6 @@ def test_a_failure_in_one_episode_leaves_no_episode_or_reply_behind(small, monke
     assert_scored_as_sampled(run, traces(run))
 
 
-def test_folding_in_16_bits_keeps_an_update_that_plain_rounding_loses(small):
-    recipe = small(bf16=True)
-    model, _ = models.load(recipe.model, recipe, "cpu")
-    mlp = models.bare(model).get_decoder().layers[0].mlp
-    layer = mlp.up_proj
-    with torch.no_grad():
-        before = layer.base_layer.weight.fill_(1.0).clone()
-        layer.lora_A["default"].weight.fill_(1 / 16)
-        layer.lora_B["default"].weight.fill_(2e-3)
-    assert (before + layer.get_delta_weight("default")).bfloat16().equal(before)
-    with merged(model):
-        assert type(mlp.up_proj) is torch.nn.Linear
-        assert (mlp.up_proj.weight.float() - 1).mean().item() == pytest.approx(2e-3, rel=0.1)
-    assert mlp.up_proj is layer and layer.base_layer.weight.equal(before)
-
-
 @pytest.mark.parametrize("style", ["choose", "generate"])
 @pytest.mark.parametrize("architecture", PLAIN_BUILDERS)
 def test_other_architectures_are_scored_as_they_were_sampled(small, architecture, style):
@@ -104,26 +86,3 @@ def test_other_architectures_are_scored_as_they_were_sampled(small, architecture
     played = traces(run)
     assert isinstance(run.sampler.scorer, PixelScorer) and min(map(len, played)) < max(map(len, played))
     assert_scored_as_sampled(run, played)
-
-
-@pytest.mark.parametrize(
-    ("architecture", "parts", "rank", "changed"),
-    [
-        ("qwen3_5", "language", 4, {"language_model"}),
-        ("gemma3", "language,connector", 4, {"language_model", "multi_modal_projector"}),
-        ("internvl", "connector", 0, {"multi_modal_projector"}),
-        ("qwen2_5_vl", "vision,connector", 4, {"visual.blocks", "visual.merger"}),
-    ],
-)
-def test_only_the_chosen_parts_learn_and_the_result_plays(small, curves, tmp_path, architecture, parts, rank, changed):
-    recipe = small(architecture=architecture, train_parts=parts, lora_rank=rank, steps=1, accumulation=1, max_turns=2)
-    best = train(recipe, tmp_path / "out", rewards=lambda episode: episode.seed % 5)
-    (step,) = curves(tmp_path / "out")["training"]
-    assert step["rollout_gap"] < 1e-4 and step["kl"] == pytest.approx(0, abs=1e-6)
-    start, now = (dict(models.load(str(name), recipe, "cpu")[0].named_parameters()) for name in (recipe.model, best))
-    moved = [name for name in now if "lora_A" not in name and not now[name].equal(start[name])]
-    assert {part for part in changed if any(part in name for name in moved)} == changed
-    assert all(any(part in name for part in changed) for name in moved)
-    assert all(weight.isfinite().all() for weight in load_file(next(best.glob("*.safetensors"))).values())
-    result = evaluate(f"hf:{best}", data="generated:easy/val", limit=4, out=tmp_path / "run", dtype="float32")
-    assert result.metrics["avg_reward"] == pytest.approx(curves(tmp_path / "out")["validation"][-1]["eval_reward"])
