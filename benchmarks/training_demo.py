@@ -1,4 +1,4 @@
-"""Has a recipe learned when to look? Trains it on `search` with several seeds, and holds it against its yardsticks.
+"""Has a recipe learned when to look? Trains it on `search` with several seeds, against its own fixed views.
 
     python benchmarks/training_demo.py OUT [--recipe smolvlm-search] [--seeds 0 1] [--also DATA]... [--picture FILE]
 

@@ -56,6 +56,7 @@ class TrainingSet(ABC):
     """Questions, and a policy to play them. What a draw comes to depends on its number alone, so resuming is exact.
 
     Attributes:
+        indices: The questions' numbers. None if there is no end to them.
         weights: Of each term of the reward.
         parts: The sets of one source each that this one is made of.
         splits: Those that the data declares. None for data that can only be meant for training.
@@ -83,8 +84,8 @@ class TrainingSet(ABC):
 
     def play(self, indices: Sequence[int], seeds: Sequence[int]) -> list[RewardedEpisode]:
         """Play these questions, with up to `rollout_batch` in flight."""
-        games = (self.start(index, seed) for index, seed in zip(indices, seeds, strict=True))
-        return run_episodes(games, self.recipe.rollout_batch, self.model)
+        episodes = (self.start(index, seed) for index, seed in zip(indices, seeds, strict=True))
+        return run_episodes(episodes, self.recipe.rollout_batch, self.model)
 
     def play_drawn(self, draws: Sequence[int], members: Sequence[int]) -> list[RewardedEpisode]:
         """The members of a group share a draw, and so a question, and differ in their luck."""
@@ -94,9 +95,10 @@ class TrainingSet(ABC):
 
     def drawn(self, draw: int, *stream: int) -> int:
         """The question of a draw. Finite data is gone through in a new order each time."""
-        indices = self.indices or ()
-        epoch, place = divmod(draw, len(indices))
-        return indices[_order(len(indices), self.recipe.seed, _ORDER, epoch, *stream)[place]]
+        if self.indices is None:
+            return self.episodes.draw(_seed(self.recipe.seed, _ENDLESS, draw, *stream))
+        epoch, place = divmod(draw, len(self.indices))
+        return self.indices[_order(len(self.indices), self.recipe.seed, _ORDER, epoch, *stream)[place]]
 
     def for_validation(self, count: int) -> Sequence[int]:
         """The same questions every time. A file's are taken evenly from all through it."""
@@ -107,7 +109,7 @@ class TrainingSet(ABC):
 
     def keep_first(self, count: int) -> None:
         """Leave out all but the first so many questions."""
-        self.indices = (self.indices or ())[:count]
+        self.indices = self.episodes.first(count) if self.indices is None else self.indices[:count]
 
     def held_out(self) -> "TrainingSet | None":
         """Rows of the same kind that come with these, and are meant for choosing the best checkpoint."""
@@ -148,14 +150,6 @@ class Episodes(TrainingSet):
         (self.benchmark,) = self.episodes.parts
         super().__init__(recipe, self.episodes.summary, self._rules.rewardable(self.benchmark))
         self.splits, self.wrappers = frozenset(self.benchmark.splits), self.episodes.settings.get("wrappers", ())
-
-    def drawn(self, draw: int, *stream: int) -> int:
-        if self.indices is not None:
-            return super().drawn(draw, *stream)
-        return self.episodes.draw(_seed(self.recipe.seed, _ENDLESS, draw, *stream))
-
-    def keep_first(self, count: int) -> None:
-        self.indices = self.episodes.first(count) if self.indices is None else self.indices[:count]
 
     def scenes(self) -> set[Hashable]:
         listed = () if scheme_of(self.given) else self.indices or ()  # named data is made on demand, split by split
@@ -221,6 +215,8 @@ class Mixture(TrainingSet):
 
 @dataclass(frozen=True)
 class Data:
+    """All that a training plays."""
+
     training: TrainingSet
     validation: TrainingSet
     val_rows: TrainingSet | None = None
@@ -280,6 +276,7 @@ def labelled_rollout(episodes: EpisodeSet, index: int) -> AbstractContextManager
 
 
 def check_splits(recipe: Recipe, played: TrainingSet, use: str) -> Iterator[str]:
+    """`check_declared`, for each source."""
     for part in played.parts:
         if part.splits is not None:
             yield from check_declared(recipe, part.summary.name, part.splits, use)

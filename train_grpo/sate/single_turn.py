@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import read_text, replacing, write_json
-from sate_gym.core.images import Pixels, fit, load_rgb
+from sate_gym.core.images import Pixels, Size, fit, load_rgb
 from sate_gym.core.references import is_reference
 from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.sate import suffices
@@ -85,12 +85,8 @@ class FirstViews(Episodes):
 
     def as_run(self, records: Sequence[EpisodeRecord], folder: Path) -> tuple[EpisodeSet, Sequence[EpisodeRecord]]:
         """With a limit of one turn, so that a move ends an episode as it does here."""
-        return _replayed(self._one_turn, records)
-
-    @cached_property
-    def _one_turn(self) -> EpisodeSet:
         options = env_options(self.recipe, self.given) | {"max_turns": 1}
-        return EpisodeSet(self.episodes.env_id, self.benchmark.env.source, options)
+        return _replayed(EpisodeSet(self.episodes.env_id, self.benchmark.env.source, options), records)
 
 
 class Rows(TrainingSet):
@@ -100,7 +96,7 @@ class Rows(TrainingSet):
         super().__init__(recipe, file.summary, tuple(row.index for row in file.records))
         self._folder, self._rows = file.folder, {row.index: row for row in file.records}
         self.weights, self._reasons = recipe.reward_weights | self.user_rewards.weights, recipe.reasons
-        self._last_picture: tuple[str, Pixels] | None = None
+        self._size = recipe.image_size or IMAGE_SIZE
         if recipe.wrappers:
             raise SettingError("Training rows are played without an environment to wrap. Use rewards, not wrappers.")
         if lacking := [f"index {row.index}" for row in file.records if not _exploring(row)]:
@@ -124,7 +120,11 @@ class Rows(TrainingSet):
 
     def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         row = self._rows[index]
-        observation = {"images": (self._picture(row),), "question": row.text, "options": row.options}
+        observation = {
+            "images": (_picture(self._folder / row.image_path, self._size),),
+            "question": row.text,
+            "options": row.options,
+        }
         info: dict[str, Any] = {"index": row.index, "action_mask": [False, False, *map(bool, row.options), False]}
         episode = Episode([observation], [info], max_turns=1, seed=seed, index=index)
 
@@ -139,7 +139,7 @@ class Rows(TrainingSet):
         rows, place = [self._rows[record.index] for record in records], folder / "questions"
         for row in rows:
             with replacing(place / f"{row.index}.jpg") as scratch:
-                Image.fromarray(self._picture(row)).save(scratch, "jpeg", quality=90)
+                Image.fromarray(_picture(self._folder / row.image_path, self._size)).save(scratch, "jpeg", quality=90)
         questions = [
             {"index": row.index, "dataset": row.dataset or "rows", "scene": Path(row.image_path).stem}
             | {"question_name": row.task, "question": row.text, "answer": row.answer}
@@ -148,18 +148,15 @@ class Rows(TrainingSet):
             for row in rows
         ]
         write_json(place / "spatial_passive.json", questions)
-        size = {"image_size": self.recipe.image_size or IMAGE_SIZE}
-        episodes, replayed = _replayed(EpisodeSet(ENV_IDS["passive"], str(place), size), records)
+        episodes, replayed = _replayed(EpisodeSet(ENV_IDS["passive"], str(place), {"image_size": self._size}), records)
         episodes.summary = replace(episodes.summary, generated=self.summary.generated)
         return episodes, [replace(record, generated=self.summary.generated) for record in replayed]
 
-    def _picture(self, row: TrainingRow) -> Pixels:
-        """The members of a group start one after another, and share one decoding."""
-        if self._last_picture is None or self._last_picture[0] != row.image_path:
-            size = self.recipe.image_size or IMAGE_SIZE
-            pixels = fit(load_rgb(self._folder / row.image_path), size, Image.Resampling.BILINEAR)
-            self._last_picture = row.image_path, pixels
-        return self._last_picture[1]
+
+@lru_cache(maxsize=1)
+def _picture(path: Path, size: Size) -> Pixels:
+    """The members of a group start one after another, and share one decoding."""
+    return fit(load_rgb(path), size, Image.Resampling.BILINEAR)
 
 
 def _replayed(episodes: EpisodeSet, records: Sequence[EpisodeRecord]) -> tuple[EpisodeSet, list[EpisodeRecord]]:

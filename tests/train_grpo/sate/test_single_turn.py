@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from train_grpo_helpers import EASY, learned
 
 from sate_agents.chat import ChatModel
+from sate_gym import Run
 from sate_gym.metrics.sate import suffices
 from train_grpo import load_recipe, train
 from train_grpo.data import open_data
@@ -103,3 +104,4 @@ def test_the_paper_recipe_logs_its_three_terms(small, curves, exported, tmp_path
         assert (step["accuracy"], step["active_rate"], form) == (accuracy, action, 1)
     assert {"eval_reward", "eval_rows_reward"} <= log["validation"][-1].keys()
     assert learned(tmp_path / "best")
+    assert len(list(Run(tmp_path / "rollouts/step-000001-highest").episodes())) == 2
