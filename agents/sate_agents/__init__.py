@@ -22,7 +22,7 @@ from sate_agents.wrapper import PolicyWrapper
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.sate.env import SateSettings
 from sate_gym.sate.replies import read_reply
-from sate_gym.svag.env import SvagSettings
+from sate_gym.svag.settings import SvagSettings
 
 __all__ = [
     "ChatEnv",

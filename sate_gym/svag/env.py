@@ -1,22 +1,20 @@
-"""`SVAG-Grounding-v0`, and its settings."""
+"""`SVAG-Grounding-v0`."""
 
 import os
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from sate_gym.core import arguments
-from sate_gym.core.arguments import ViewingSettings
 from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Size
-from sate_gym.core.setting_fields import STORED, Location
 from sate_gym.core.spaces import UnicodeText, image_space
 from sate_gym.core.video import frame_times
 from sate_gym.core.window import Window
@@ -36,19 +34,6 @@ CACHE_MB = 128
 MAX_OBSERVATION_BYTES = 2**31
 
 Observation = dict[str, Any]
-
-
-class SvagSettings(ViewingSettings, frozen=True):
-    """The arguments of `SVAG-Grounding-v0`."""
-
-    videos: Annotated[str | None, Location()] = None
-    """A folder that has the annotation file's videos somewhere under it. By default, the file's own folder."""
-    num_frames: Annotated[int | None, STORED] = None
-    """How many frames each turn shows. By default, 16."""
-    datasets: list[str] | None = None
-    """Keep only the queries of these datasets, such as `MOT17`. By default, all are kept."""
-    video_names: list[str] | None = None
-    """Keep only the queries about these videos, such as `MOT17-09`. By default, all are kept."""
 
 
 class GroundingEnv(gym.Env[Observation, GroundingAction]):
