@@ -205,10 +205,11 @@ class SourceBenchmark(Benchmark):
         self.settings = self._rules | given
 
     def new_env(self, **arguments: Any) -> Env:
-        kind: Callable[..., Env] = load_env_creator(str(gym.spec(self.env_id).entry_point))
+        kind: Callable[..., Any] = load_env_creator(str(gym.spec(self.env_id).entry_point))
         for name in arguments.keys() - inspect.signature(kind).parameters.keys():
             raise SettingError(f"{name} does not apply to {self.env_id}. Leave it out, or choose another --env.")
-        return kind(**arguments)
+        env: Env = kind(**arguments)
+        return env
 
     def make_env(self) -> Env:
         return self.new_env(data=self.env.source, cache=self.env.cache, **self._rules)

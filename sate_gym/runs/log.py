@@ -1,6 +1,7 @@
 """Append-only JSON Lines files that survive a crash at any byte."""
 
 import codecs
+import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,19 +55,13 @@ def encode_line(record: Any) -> bytes:
     try:
         return msgspec.json.encode(record, enc_hook=_plain) + b"\n"
     except UnicodeEncodeError:
-        return msgspec.json.encode(_whole_characters(msgspec.to_builtins(record, enc_hook=_plain))) + b"\n"
+        text = json.dumps(msgspec.to_builtins(record, enc_hook=_plain), ensure_ascii=False)
+        whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return msgspec.json.encode(json.loads(whole)) + b"\n"
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)
-
-
-def _whole_characters(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, dict):
-        return {_whole_characters(key): _whole_characters(item) for key, item in value.items()}
-    return [_whole_characters(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 class LogWriter:

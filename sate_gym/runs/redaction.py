@@ -1,7 +1,7 @@
 """Take out of a run's description what belongs to its owner's machine: paths, addresses and keys."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -46,14 +46,7 @@ def without_secrets(value: Any, known: Sequence[str] = ()) -> Any:
     >>> without_secrets({"top_k": 5, "auth": {"api_key": "k"}, "nested": [{"token": "k"}, "Bearer k"]})
     {'top_k': 5, 'auth': '[removed]', 'nested': [{'token': '[removed]'}, '[removed]']}
     """
-    if isinstance(value, dict):
-        return {
-            key: REMOVED if _SECRET_NAME.search(str(key)) else without_secrets(item, known)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [without_secrets(item, known) for item in value]
-    return REMOVED if isinstance(value, str) and (value in known or _KEY_SHAPE.search(value)) else value
+    return _scrubbed(value, lambda text: REMOVED if text in known or _KEY_SHAPE.search(text) else text)
 
 
 def secrets_in(value: Any, named: bool = False) -> Iterator[str]:
@@ -83,8 +76,15 @@ def redacted(value: Any) -> Any:
     >>> redacted({"model": "hf:/models/step-30", "max_tokens": 64, "api_key": "k", "hub": "hf:Qwen/Qwen2.5-VL"})
     {'model': 'hf:step-30', 'max_tokens': 64, 'api_key': '[removed]', 'hub': 'hf:Qwen/Qwen2.5-VL'}
     """
+    return _scrubbed(value, lambda text: _FOLDERS.sub("", _SECRET_TEXT.sub(REMOVED, text).rstrip("/\\")))
+
+
+def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
+    """JSON values without those that are named like a key, and with `scrub` applied to each text."""
     if isinstance(value, dict):
-        return {key: REMOVED if _SECRET_NAME.search(str(key)) else redacted(item) for key, item in value.items()}
+        return {
+            key: REMOVED if _SECRET_NAME.search(str(key)) else _scrubbed(item, scrub) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [redacted(item) for item in value]
-    return _FOLDERS.sub("", _SECRET_TEXT.sub(REMOVED, value).rstrip("/\\")) if isinstance(value, str) else value
+        return [_scrubbed(item, scrub) for item in value]
+    return scrub(value) if isinstance(value, str) else value

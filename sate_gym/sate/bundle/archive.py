@@ -7,12 +7,12 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-import sate_gym
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.files import check_replaceable, is_zip_of, replacing
 from sate_gym.runs.benchmark import benchmark_type
@@ -133,7 +133,7 @@ def _pack(folders: Sequence[Path], out: Path) -> None:
     if sum((folder / name).stat().st_size for folder in folders for name in FILES) > MAX_BYTES - _MAX_CONTENTS_BYTES:
         raise DataError(f"{out}: would unpack to more than {MAX_BYTES // 2**20:,} MiB. Bundle fewer runs together.")
     members = [_Member(folder.name, {name: _digest(folder / name) for name in FILES}) for folder in folders]
-    contents = msgspec.json.encode(_Contents(BUNDLE_FORMAT, f"sate-gym {sate_gym.__version__}", members))
+    contents = msgspec.json.encode(_Contents(BUNDLE_FORMAT, f"sate-gym {metadata.version('sate-gym')}", members))
     with replacing(out) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_entry(CONTENTS), msgspec.json.format(contents) + b"\n")
         for path in (folder / name for folder in folders for name in FILES):

@@ -22,7 +22,7 @@ from sate_gym.runs.report.default import stored_data
 from sate_gym.runs.results import wrapped_text
 from sate_gym.runs.run import EPISODES, METRICS, Run
 from sate_gym.runs.stored import BUNDLE_FORMAT, MANIFEST, comparable_metrics, has_earlier_intervals
-from sate_gym.sate.bundle import archive
+from sate_gym.sate.bundle.archive import unpack
 from sate_gym.sate.bundle.replay import replay_faults, replies_doubt
 from sate_gym.sate.records import ENV_IDS
 from sate_gym.sate.results import benchmark as sate
@@ -133,7 +133,7 @@ def open_verified(path: str | os.PathLike[str], data: Any = None) -> Iterator[tu
     """
     path = Path(path).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
-        folders, changed, version = archive.unpack(path, Path(scratch))
+        folders, changed, version = unpack(path, Path(scratch))
         runs, results, problems = [], [], []
         for folder in folders:
             try:

@@ -18,3 +18,8 @@ def test_a_log_cut_at_any_byte_keeps_its_whole_lines(tmp_path, cut):
     writer.append(*map(log.encode_line, records[whole:]))
     writer.close()
     assert path.read_bytes() == content
+
+
+def test_half_characters_are_replaced_in_keys_and_values():
+    line = log.encode_line({"\ud83d": ["a\udc00", "\ud83d\ude00", float("nan"), 0.1]})
+    assert line == '{"\ufffd":["a\ufffd","\U0001f600",null,0.1]}\n'.encode()

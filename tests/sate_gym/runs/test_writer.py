@@ -24,7 +24,7 @@ class Counting(RandomPolicy):
         if len(self.turns) == self.fail_at:
             raise self.error
         self.turns.append((episode.info["index"], episode.turn))
-        action = Action.LEFT if episode.turn < 3 else super().act(episode)
+        action = Action.LEFT if episode.turn < 3 else Action(super().act(episode))
         return Decision(action, reply=action.letter)
 
 
