@@ -90,7 +90,8 @@ class _Local:
 
 
 def _hosted(kind: str, name: str, config: Config) -> ChatModel:
-    require("openai", "api")
+    for module in ("openai", "tenacity"):
+        require(module, "api")
     from sate_agents.models.hosted import HostedModel
 
     return HostedModel(kind, name, config)

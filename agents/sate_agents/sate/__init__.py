@@ -6,9 +6,10 @@ from sate_agents.default_policies import RandomPolicy
 from sate_agents.models.registration import make_model
 from sate_agents.policy import Policy
 from sate_agents.registration import Players
-from sate_agents.sate.baselines import FixedPolicy, NeverMovePolicy, OraclePolicy, SweepPolicy
+from sate_agents.sate.baselines import OraclePolicy, SweepPolicy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
+from sate_gym.core.arguments import whole_number
 
 
 def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
@@ -16,6 +17,11 @@ def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
         return ChatPolicy(model, config)
     shared = {name: getattr(config, name) for name in ("timeout", "retries", "retry_wait", "device")}
     return ChatPolicy(model, config, make_model(config.reader, Config(base_url=config.reader_base_url, **shared)))
+
+
+def _fixed(views: str, config: Config) -> Policy:
+    number = int(views) if views.isdecimal() and len(views) < 9 else views
+    return SweepPolicy(whole_number("The K of fixed:K", number, 1, 1000))
 
 
 def _adjusted(policy: Policy, config: Config) -> Policy:
@@ -29,8 +35,8 @@ PLAYERS = Players(
         "random": lambda *_: RandomPolicy(),
         "oracle": lambda *_: OraclePolicy(),
         "sweep": lambda *_: SweepPolicy(),
-        "never-move": lambda *_: NeverMovePolicy(),
-        "fixed:K": lambda views, _: FixedPolicy(int(views) if views.isdecimal() and len(views) < 9 else views),
+        "never-move": lambda *_: SweepPolicy(views=1),
+        "fixed:K": _fixed,
     },
     adjusted=_adjusted,
 )

@@ -1,9 +1,6 @@
 """Policies without a model, which show what a score is worth."""
 
-from typing import Any
-
 from sate_agents.policy import Episode, Policy
-from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import shortest_route, suffices
 from sate_gym.sate.records import OPTION_LETTERS, Action, Evidence, Question
@@ -23,37 +20,30 @@ class OraclePolicy(Policy):
         return Action.from_letter(question.answer)
 
 
-class NeverMovePolicy(Policy):
-    """Right when the views seen hold the evidence; otherwise it guesses among the factual options."""
+class SweepPolicy(Policy):
+    """Goes left until it has seen the evidence, then answers rightly. If the turns run out first, it guesses.
+
+    With `views`, it sees just that many, whatever they show. It guesses among the factual options.
+    """
 
     access = "labels"
 
+    def __init__(self, views: int | None = None) -> None:
+        self.views = views
+
     def act(self, episode: Episode) -> Action:
         question: Question = episode.labels
-        if _has_seen_evidence(episode):
+        evidence = _evidence(question)
+        seen = episode.info.get("views") or [info["view"] for info in episode.infos]
+        found = suffices(seen, evidence.sufficient)
+        goes_on = not found if self.views is None else episode.turn < self.views
+        if goes_on and episode.turn < episode.max_turns:
+            return Action.LEFT
+        if found:
             return Action.from_letter(question.answer)
         options = zip(OPTION_LETTERS, question.options, strict=True)
-        factual = [letter for letter, text in options if text and letter != _evidence(question).abstention]
+        factual = [letter for letter, text in options if text and letter != evidence.abstention]
         return Action.from_letter(factual[episode.rng.integers(len(factual))])
-
-
-class SweepPolicy(NeverMovePolicy):
-    """Goes left until it has seen the evidence, then answers rightly. If the turns run out first, it guesses."""
-
-    def act(self, episode: Episode) -> Action:
-        if episode.turn < episode.max_turns and not _has_seen_evidence(episode):
-            return Action.LEFT
-        return super().act(episode)
-
-
-class FixedPolicy(NeverMovePolicy):
-    """Sees `views` views going left, whatever they show, and then answers as `never-move` does."""
-
-    def __init__(self, views: Any) -> None:
-        self.views = whole_number("The K of fixed:K", views, 1, 1000)
-
-    def act(self, episode: Episode) -> Action:
-        return Action.LEFT if episode.turn < min(self.views, episode.max_turns) else super().act(episode)
 
 
 def _evidence(question: Question) -> Evidence:
@@ -63,8 +53,3 @@ def _evidence(question: Question) -> Evidence:
             f"{question.index} does not say. Give its record `evidence`, or use the random or oracle policy."
         )
     return question.evidence
-
-
-def _has_seen_evidence(episode: Episode) -> bool:
-    seen = episode.info.get("views") or [info["view"] for info in episode.infos]
-    return suffices(seen, _evidence(episode.labels).sufficient)

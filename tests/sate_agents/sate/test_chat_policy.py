@@ -3,8 +3,7 @@
 import pytest
 from rings import record, view_number
 
-from sate_agents import ChatModel, Reply, evaluate
-from sate_gym.runs.run import Run
+from sate_agents import ChatModel, Reply
 
 
 class Scripted(ChatModel):
@@ -14,17 +13,6 @@ class Scripted(ChatModel):
     def reply(self, request):
         self.requests.append(request)
         return self.replies.pop(0)
-
-
-@pytest.fixture
-def play(rings, tmp_path):
-    def run(model, env="SATE-Active-v0", **settings):
-        result = evaluate(
-            model, env, rings, out=tmp_path / "run", limit=1, image_size="64x36", progress=False, **settings
-        )
-        return next(Run(result.folder).episodes())
-
-    return run
 
 
 def test_the_model_sees_its_whole_history_and_is_not_told_where_it_is(play):

@@ -7,7 +7,7 @@ from rings import record
 
 from sate_agents import ChatModel, evaluate
 from sate_agents.sate.prompts import Prompt
-from sate_gym import Run, SateGymError, SateGymWarning
+from sate_gym import SateGymError, SateGymWarning
 
 DATA = {"data": "generated:normal/test", "limit": 4, "image_size": (32, 18), "progress": False}
 
@@ -57,31 +57,11 @@ def test_one_turn_offers_no_moves(tmp_path, prompt):
     assert not any("move" in words(request).lower() or "X" in request.letters for request in model.requests)
 
 
-class Scripted(ChatModel):
-    def __init__(self, *replies):
-        self.replies, self.requests = list(replies), []
-
-    def reply(self, request):
-        self.requests.append(request)
-        return self.replies.pop(0)
-
-
-@pytest.fixture
-def play(rings, tmp_path):
-    def run(model, env="SATE-Active-v0", **settings):
-        result = evaluate(
-            model, env, rings, out=tmp_path / "run", limit=1, image_size="64x36", progress=False, **settings
-        )
-        return next(Run(result.folder).episodes())
-
-    return run
-
-
 def test_a_plain_template_is_the_users_message(play, tmp_path):
     (tmp_path / "prompt.txt").write_bytes(
         "Look:\r\n{{ images }}\r\n{{ question }}\r\n{{ choices.A }}\r\n".encode("utf-8-sig")
     )
-    model = Scripted("A")
+    model = Listening("A")
     play(model, prompt=tmp_path / "prompt.txt")
     (message,) = model.requests[0].messages
     assert (message.parts[0], message.parts[2]) == ("Look:", record(0)["question"] + "\nOne")
@@ -89,7 +69,7 @@ def test_a_plain_template_is_the_users_message(play, tmp_path):
 
 def test_a_template_may_replace_one_block_of_a_built_in_one(play, tmp_path):
     (tmp_path / "prompt.jinja").write_text('{% extends "letter.jinja" %}{% block system %}Be brief.{% endblock %}')
-    model = Scripted("A")
+    model = Listening("A")
     play(model, prompt=tmp_path / "prompt.jinja")
     assert model.requests[0].messages[0].text == "Be brief." and "one letter" in model.requests[0].messages[1].text
 
@@ -116,4 +96,4 @@ def test_line_ends_do_not_change_a_templates_fingerprint(tmp_path):
 def test_a_faulty_template_is_refused_before_any_request(play, tmp_path, template, complaint):
     (tmp_path / "prompt").write_text(template)
     with pytest.raises(SateGymError, match=complaint):
-        play(Scripted(), prompt=tmp_path / "prompt", last_turn=True)
+        play(Listening(), prompt=tmp_path / "prompt", last_turn=True)
