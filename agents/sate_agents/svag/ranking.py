@@ -24,7 +24,7 @@ from sate_agents.policy import Episode, EpisodeFailure, check_not_stopped
 from sate_agents.svag.prompts import COLOURS
 from sate_agents.svag.settings import CropSettings
 from sate_agents.svag.tracking.cache import digest_of, entry_lock
-from sate_agents.svag.tracking.candidates import Candidates, open_video
+from sate_agents.svag.tracking.candidates import Candidates, name_of, open_video
 from sate_gym.core.cache import Cache
 from sate_gym.core.files import replacing
 from sate_gym.core.images import Size, fitted_box
@@ -110,7 +110,8 @@ class Gallery:
         ]
         self.starts = np.searchsorted([span.candidate for span in self.spans], np.arange(len(tracks) + 1))
         """Where each candidate's spans begin in `spans`, and last of all their number."""
-        self.name = gallery_name(episode, candidates, tracks, settings)
+        content = {"video": candidates.video_digest(episode), "candidates": name_of(tracks)}
+        self.name = digest_of(content | msgspec.structs.asdict(settings))
         self._file = self.store.folder / "crops" / f"{self.name}.sqlite"
         self._open_video = partial(open_video, Episode([], [], 1, open_video=episode.open_video))
         self._kept: Cache[Any] = Cache(1, lambda _: 0)
@@ -204,11 +205,6 @@ class Gallery:
                 track = self.tracks[number]
                 region, _ = crop_region(track.boxes[track.frames.searchsorted(frame)], video.size)
                 yield _row(number, frame), _jpeg(image.crop(region), self.side)
-
-
-def gallery_name(episode: Episode, candidates: Candidates, tracks: Sequence[Track], settings: CropSettings) -> str:
-    content = {"video": candidates.video_digest(episode), "candidates": candidates.name_of(tracks)}
-    return digest_of(content | msgspec.structs.asdict(settings))
 
 
 def _cropped_frames(track: Track, every: int) -> NDArray[np.int64]:

@@ -31,7 +31,7 @@ def grounding_reply(
         return json.dumps({"objects": objects})
     when = "frame" if timeline.unit == "frames" else "seconds"
     where = "box_2d" if canvas.order == "yxyx" else "bbox_2d"
-    objects: list[dict[str, Any]] = []
+    objects = []
     for track in referents:
         entry: dict[str, Any] = {"id": len(objects) + 1}
         frames = np.intersect1d(track.frames, timeline.shown)

@@ -1,12 +1,10 @@
 """Ask a chat model whether and when candidates do an action. No reply is paid for twice, even if the episode fails."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from threading import Event
 from types import TracebackType
 from typing import Any, Self
 
@@ -58,7 +56,7 @@ class Judge:
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self.model = Sampled(model, config)
         self.concurrency = 1 if model.batched else model.concurrency  # a local model's batches are an episode's calls
-        self._batch = (config.concurrency or model.concurrency) if model.batched else 1
+        self.batch = (config.concurrency or model.concurrency) if model.batched else 1
         self.settings = {
             **self.model.settings,
             **self.wording.settings,
@@ -91,12 +89,6 @@ class Judge:
         }
         return reading, logged | ({"reasoning": reply.reasoning} if reply.reasoning else {})
 
-    def journal(self, episode: Episode, policy: SelectingPolicy) -> "Journal":
-        """What an episode's calls go through."""
-        about = {key: episode.info[key] for key in ("index", "dataset", "video_name")}
-        key = {**about, "seed": episode.seed, "model": self.name, "settings": dict(policy.settings)}
-        return Journal(self.model, self._batch, policy.candidates.store.folder, key, episode.stop)
-
     def reply_tokens(self, marks: int) -> tuple[int, int]:
         """Roughly the least and the most for a call about so many candidates."""
         usual = 1 if self.choosing else VERDICT_TOKENS * marks
@@ -105,14 +97,16 @@ class Judge:
 
 
 class Journal:
-    """Asks a model, `batch` requests at a time, and keeps the replies on disk until the episode is decided.
+    """Asks the judge, `batch` requests at a time, and keeps the replies on disk until the episode is decided.
 
-    A reply is given back only for the same `key`, seed, words and pictures. Use it in a `with` block.
+    A reply is given back only for the same episode, model, settings, seed, words and pictures. Use it in `with`.
     """
 
-    def __init__(self, model: Sampled, batch: int, folder: Path, key: Mapping[str, Any], stop: Event) -> None:
-        self.batch, self._model, self._stop = batch, model, stop
-        self._path = folder / "replies" / f"{digest_of(key)}.json"
+    def __init__(self, judge: Judge, policy: SelectingPolicy, episode: Episode) -> None:
+        self.batch, self._model, self._stop = judge.batch, judge.model, episode.stop
+        about = {key: episode.info[key] for key in ("index", "dataset", "video_name")}
+        key = {**about, "seed": episode.seed, "model": judge.name, "settings": dict(policy.settings)}
+        self._path = policy.candidates.store.folder / "replies" / f"{digest_of(key)}.json"
         self._kept: dict[str, Reply] = {}
         self._used = self._paid = Usage()
         with suppress(OSError, msgspec.DecodeError):

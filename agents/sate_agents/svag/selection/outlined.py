@@ -17,7 +17,7 @@ from sate_agents.policy import Episode
 from sate_agents.svag.prompts import Region, marked, sizes, without_bars
 from sate_agents.svag.replies.boxes import failures_of, widened, windows_of
 from sate_agents.svag.replies.layouts import Entry, Reading, Window
-from sate_agents.svag.selection.judge import Call, Judge, spread
+from sate_agents.svag.selection.judge import Call, Journal, Judge, spread
 from sate_agents.svag.selection.policy import SelectingPolicy, Windows
 from sate_agents.svag.settings import JudgingSettings
 from sate_agents.svag.tracking.candidates import Candidates, open_video
@@ -48,7 +48,7 @@ class TrackPolicy(SelectingPolicy):
     def act(self, episode: Episode) -> Decision:
         candidates, judge = self.candidates.of(episode), self.judge
         calls = self.plan(episode, candidates)
-        with judge.journal(episode, self) as journal, closing(open_video(episode)) as video:
+        with Journal(judge, self, episode) as journal, closing(open_video(episode)) as video:
             replies = journal.ask(self.request(episode, video, call, number) for number, call in enumerate(calls))
         windows: defaultdict[int, Windows] = defaultdict(list)
         entries: list[Entry] = []

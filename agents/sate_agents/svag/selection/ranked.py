@@ -13,10 +13,10 @@ from sate_agents.chat import ChatModel, Picture, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode
 from sate_agents.registration import factory_settings
-from sate_agents.svag.ranking import SCENE_SIDE, Gallery, Ranker, crop_region, gallery_name
+from sate_agents.svag.ranking import SCENE_SIDE, Gallery, Ranker, crop_region
 from sate_agents.svag.selection.confirming import Confirmer
 from sate_agents.svag.selection.descriptions import SPANS_PER_CALL, Describer
-from sate_agents.svag.selection.judge import Judge
+from sate_agents.svag.selection.judge import Journal, Judge
 from sate_agents.svag.selection.policy import SelectingPolicy, Windows
 from sate_agents.svag.selection.rankers import EmbeddingRanker, MotionRanker
 from sate_agents.svag.settings import (
@@ -82,7 +82,7 @@ class RankedPolicy(SelectingPolicy):
             scores, _ = self._ranked(ranker, episode, gallery, details)
             return self.decision(episode, tracks, _trusted(gallery, scores), details, Usage())
         confirmer = Confirmer(self.judge, self._confirming, episode, gallery)
-        with self.judge.journal(episode, self) as journal:
+        with Journal(self.judge, self, episode) as journal:
             if isinstance(ranker, Describer):
                 ranker = ranker.describe(gallery, episode.seed, journal)
                 details |= {"undescribed": ranker.undescribed, "describing_calls": journal.usage.requests}
@@ -93,19 +93,19 @@ class RankedPolicy(SelectingPolicy):
 
     def _gallery(self, episode: Episode, tracks: Sequence[Track]) -> Gallery:
         """A policy may outlive a run, but a gallery stops with one, and holds its seed's descriptions."""
-        parts = episode, self.candidates, tracks, self._cropping
-        return self._galleries.get((gallery_name(*parts), episode.seed, episode.stop), partial(Gallery, *parts))
+        key = self.candidates.video_digest(episode), id(tracks), episode.seed, episode.stop  # it holds its tracks
+        return self._galleries.get(key, partial(Gallery, episode, self.candidates, tracks, self._cropping))
 
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
         """From no candidate being confirmed to all of the shortlist, with this episode's share of the describing."""
         if self.judge is None:
             return Usage(), Usage()
         tracks = self.candidates.known(episode)
-        gallery = self._gallery(episode, tracks) if tracks is not None else None
-        sizes = _PictureSizes(episode, self._cropping, gallery)
-        least, most = _confirming_usage(self.judge, self._confirming, episode, sizes)
+        gallery = None if tracks is None else self._gallery(episode, tracks)
+        estimate = _Estimate(self.judge, episode, self._cropping, gallery)
+        least, most = estimate.confirming(self._confirming)
         if isinstance(self.ranker, Describer):
-            shares = _describing_usage(self.ranker, self.judge, episode, sizes)
+            shares = estimate.describing(self.ranker)
             least, most = least + shares[0], most + shares[1]
         return least, most
 
@@ -173,65 +173,55 @@ def _trusted(gallery: Gallery, scores: NDArray[np.float64]) -> dict[int, Windows
     return windows
 
 
-class _PictureSizes:
-    """For estimates: blank pictures of the sizes that will be sent. `gallery` is None until the tracks are known."""
+class _Estimate:
+    """Counts tokens with blank pictures of the sizes to be sent. `gallery` is None until the tracks are known."""
 
-    def __init__(self, episode: Episode, settings: CropSettings, gallery: Gallery | None) -> None:
-        self.settings, self.gallery = settings, gallery
+    def __init__(self, judge: Judge, episode: Episode, cropping: CropSettings, gallery: Gallery | None) -> None:
+        self._judge, self._episode, self._span_crops, self._gallery = judge, episode, cropping.span_crops, gallery
+        self._most_spans = math.ceil(episode.observation["video_length"] / cropping.crop_every / cropping.span_crops)
         video_size: Size = tuple(episode.observation["video_size"].tolist())
-        self.scene = _blank(fitted_box(video_size, (min(SCENE_SIDE, max(video_size)),) * 2)[2:])
-        self._crop: Size = (settings.crop_size,) * 2
+        self._scene = "The scene", _blank(fitted_box(video_size, (min(SCENE_SIDE, max(video_size)),) * 2)[2:])
+        width = height = cropping.crop_size
         if gallery is not None and gallery.tracks:
             regions = np.array([crop_region(np.median(t.boxes, axis=0), video_size)[0] for t in gallery.tracks])
             shapes = regions[:, 2:] - regions[:, :2]
-            self._crop = tuple((shapes / shapes.max(axis=1, keepdims=True)).mean(axis=0) * settings.crop_size)
+            width, height = (shapes / shapes.max(axis=1, keepdims=True)).mean(axis=0) * cropping.crop_size
+        self._crop = f"Frame 100, {_WHERE}", _blank((round(width), round(height)))
+        self._strip = f"Span 1, from {_WHERE} to {_WHERE}", _blank((round(width * cropping.span_crops), round(height)))
 
-    def strip(self, crops: int) -> Picture:
-        return _blank((round(self._crop[0] * crops), round(self._crop[1])))
+    def confirming(self, settings: ConfirmingSettings) -> tuple[Usage, Usage]:
+        """The first candidates are all rejected, or all of the shortlist is confirmed and needs every further call."""
+        judge, gallery, count = self._judge, self._gallery, len(self._episode.observation["frames"])
+        count = min(count, self._span_crops) if judge.choosing else count
+        spans = np.full(settings.shortlist, self._most_spans)
+        if gallery is not None:
+            spans = np.sort(np.diff(gallery.starts))[::-1][: settings.shortlist]
+            count = min(count, round(sum(map(len, gallery.frames)) / max(1, len(gallery.frames))))
+        tokens = rough_tokens(judge.messages(self._episode, [1], [1] * count, [self._scene, *[self._crop] * count]))
+        fewest = min(settings.stop_after, len(spans) if gallery else 1)
+        calls = int(spans.sum()) if judge.choosing else len(spans) * (1 + settings.refinements)
+        shortest, longest = judge.reply_tokens(1)
+        return Usage(fewest * tokens, fewest * shortest, 0, fewest), Usage(calls * tokens, calls * longest, 0, calls)
 
+    def describing(self, describer: Describer) -> tuple[Usage, Usage]:
+        """One episode's share of the descriptions that are not in the cache."""
+        if self._gallery is None:
+            fewest = least_spans = 1
+            spans = MOST_IN_A_FRAME * self._most_spans
+            calls = math.ceil(spans / SPANS_PER_CALL * 2)
+        else:
+            missing = describer.missing(self._gallery, self._episode.seed)
+            fewest = calls = len(missing)
+            least_spans = math.ceil(sum(len(span.frames) for call in missing for span in call) / self._span_crops)
+            spans = sum(map(len, missing))
+        per_call = rough_tokens(describer.messages([self._scene]))
+        per_span = rough_tokens(describer.messages([self._scene, self._strip])) - per_call
+        longest = calls * self._judge.max_tokens if self._judge.max_tokens else 4 * spans * SPAN_TOKENS
+        least = self._share(fewest * per_call + least_spans * per_span, least_spans * SPAN_TOKENS, 0, fewest)
+        return least, self._share(calls * per_call + spans * per_span, longest, 0, calls)
 
-def _confirming_usage(
-    judge: Judge, settings: ConfirmingSettings, episode: Episode, sizes: _PictureSizes
-) -> tuple[Usage, Usage]:
-    """The first candidates are all rejected, or all of the shortlist is confirmed and needs every further call."""
-    gallery, count = sizes.gallery, len(episode.observation["frames"])
-    count = min(count, sizes.settings.span_crops) if judge.choosing else count
-    if gallery is None:
-        length = int(episode.observation["video_length"])
-        spans = np.full(settings.shortlist, math.ceil(length / sizes.settings.crop_every / sizes.settings.span_crops))
-    else:
-        spans = np.sort(np.diff(gallery.starts))[::-1][: settings.shortlist]
-        count = min(count, round(sum(map(len, gallery.frames)) / max(1, len(gallery.frames))))
-    shown = [("The scene", sizes.scene), *[(f"Frame 100, {_WHERE}", sizes.strip(1))] * count]
-    tokens = rough_tokens(judge.messages(episode, [1], [1] * count, shown))
-    fewest = min(settings.stop_after, len(spans) if gallery else 1)
-    calls = int(spans.sum()) if judge.choosing else len(spans) * (1 + settings.refinements)
-    shortest, longest = judge.reply_tokens(1)
-    return Usage(fewest * tokens, fewest * shortest, 0, fewest), Usage(calls * tokens, calls * longest, 0, calls)
-
-
-def _describing_usage(
-    describer: Describer, judge: Judge, episode: Episode, sizes: _PictureSizes
-) -> tuple[Usage, Usage]:
-    """One episode's share of the descriptions that are not in the cache."""
-    crops = sizes.settings.span_crops
-
-    def share(calls: int, spans: int, longest: bool) -> Usage:
-        heading = f"Span 1, from {_WHERE} to {_WHERE}"
-        bare, one = (
-            rough_tokens(describer.messages([("The scene", sizes.scene), *[(heading, sizes.strip(crops))] * count]))
-            for count in (0, 1)
-        )
-        written = calls * judge.max_tokens if longest and judge.max_tokens else spans * SPAN_TOKENS * (1 + 3 * longest)
-        whole = calls * bare + spans * (one - bare), written, 0, calls
-        return Usage(*(math.ceil(total / episode.sharing) for total in whole))
-
-    if sizes.gallery is None:
-        spans = MOST_IN_A_FRAME * math.ceil(episode.observation["video_length"] / sizes.settings.crop_every / crops)
-        return share(1, 1, False), share(math.ceil(spans / SPANS_PER_CALL * 2), spans, True)
-    missing = describer.missing(sizes.gallery, episode.seed)
-    spans = math.ceil(sum(len(span.frames) for call in missing for span in call) / crops)
-    return share(len(missing), spans, False), share(len(missing), sum(map(len, missing)), True)
+    def _share(self, *totals: int) -> Usage:
+        return Usage(*(math.ceil(total / self._episode.sharing) for total in totals))
 
 
 def _blank(size: Size) -> Picture:

@@ -34,7 +34,7 @@ class Candidates:
         self.store = TableStore(cache_folder(settings.track_cache))
         self._tracker, self._files = tracker, None
         self._held: Cache[tuple[Track, ...]] = Cache(HELD_BYTES, _size)
-        self._names: Cache[tuple[Sequence[Track], str]] = Cache(HELD_BYTES, lambda kept: _size(kept[0]))
+        self._kept: Cache[tuple[Sequence[Track], str]] = Cache(HELD_BYTES, lambda kept: _size(kept[0]))
         self._digests: Cache[str] = Cache(2**20, len)
         if tracker is not None:
             self.settings = {"tracks": "detected", **tracker.settings}
@@ -70,23 +70,20 @@ class Candidates:
             length = int(episode.observation["video_length"])
             return self._digests.get(video.key, partial(video_digest, video, length, episode.stop))
 
-    def name_of(self, tracks: Sequence[Track]) -> str:
-        """A name that the candidates' content decides."""
-
-        def named() -> tuple[Sequence[Track], str]:  # while they are held, no other object can have their id
-            return tracks, hashlib.sha256(as_table(tracks).tobytes()).hexdigest()[:32]
-
-        return self._names.get(id(tracks), named)[1]
-
     def keep(self, tracks: Sequence[Track], stop: threading.Event) -> str:
         """Put candidates in the cache under their name, for a log to refer to them by."""
-        name = self.name_of(tracks)
 
-        def stored() -> str:
+        def stored() -> tuple[Sequence[Track], str]:  # while they are held, no other object can have their id
+            name = name_of(tracks)
             self.store.get(KEPT, {"name": name}, partial(as_table, tracks), stop)
-            return name
+            return tracks, name
 
-        return self._digests.get((KEPT, name), stored)
+        return self._kept.get(id(tracks), stored)[1]
+
+
+def name_of(tracks: Sequence[Track]) -> str:
+    """A name that the candidates' content decides."""
+    return hashlib.sha256(as_table(tracks).tobytes()).hexdigest()[:32]
 
 
 def candidates_for(config: Config) -> Candidates:
