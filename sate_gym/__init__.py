@@ -36,7 +36,7 @@ else:
         QuestionSource="sate.data.sources",
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Action",
     "Benchmark",

@@ -16,9 +16,8 @@ from sate_agents.settings import Decoding, Prompting, Sampling, Wrapping
 from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described
-from sate_gym.core.setting_fields import STORED, Field, Location
 from sate_gym.core.setting_files import read_settings
-from sate_gym.core.settings import Settings, flat_name
+from sate_gym.core.settings import STORED, Location, Setting, Settings, flat_name
 from train_grpo.rules import training_rules
 from train_grpo.settings import GROUPS, TINY, Needs
 
@@ -101,7 +100,7 @@ class Recipe(Settings):
         return super()._applied(kept, {key: v for key, v in values.items() if flat_name(key) not in cleared}, file)
 
 
-def _shared_fields() -> dict[str, Field]:
+def _shared_fields() -> dict[str, Setting]:
     """Those of evaluation's settings that a recipe takes too."""
     fields = Config.declared.items()
     return {name: field for name, field in fields if STORED in field.marks or issubclass(field.group, _SHARED_GROUPS)}
@@ -205,7 +204,7 @@ def unused_settings(recipe: Recipe) -> Iterator[str]:
     given = _given_by_user(recipe)
     for name in given:
         field = recipe.declared[name]
-        if (needs := field.mark(Needs)) and recipe.given[name] != field.default() and not needs.holds(recipe):
+        if (needs := field.mark(Needs)) and recipe.given[name] != field.default and not needs.holds(recipe):
             yield f"Nothing in this training uses {name}, which needs {needs.wording}. Leave it out."
 
     # Evaluation's settings count as used once a part has taken them, so each part takes its own here.

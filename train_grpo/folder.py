@@ -9,7 +9,7 @@ from typing import Any
 
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import locked, read_json, read_text, write_json
-from sate_gym.core.setting_fields import Location
+from sate_gym.core.settings import Location
 from train_grpo.config import Recipe, as_json
 from train_grpo.settings import CONTENT, FREE
 
@@ -98,7 +98,7 @@ def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
     for name, field in Recipe.declared.items():
         located = CONTENT in field.marks or (name not in own and field.mark(Location))
         if not located and FREE not in field.marks:
-            deciding[name] = settings.get(name, as_json(field.default()))
+            deciding[name] = settings.get(name, as_json(field.default))
     return deciding
 
 

@@ -15,7 +15,7 @@ from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import formatter_for, reply_limit
 from sate_agents.models.settings import Loading
 from sate_gym.core.errors import SettingError
-from sate_gym.core.setting_fields import STORED
+from sate_gym.core.settings import STORED
 from train_grpo.config import Recipe
 from train_grpo.folder import MANIFEST
 from train_grpo.forward.cpu_kernels import speed_up

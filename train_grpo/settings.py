@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Meta
 
 from sate_gym.core.references import weighted
-from sate_gym.core.setting_fields import Count, Group, Location, Mark, Parse, Positive, Share, one_or_more
+from sate_gym.core.settings import Count, Group, Location, Parse, Positive, Share, one_or_more
 from sate_gym.runs.registration import canonical_id
 
 TINY = "tiny"
 
-FREE = Mark("It may change when a training is resumed.")
-CONTENT = Mark("It says where something is. It may change on resuming, as that thing's content is compared instead.")
+FREE = "It may change when a training is resumed."
+CONTENT = "It says where something is. It may change on resuming, as that thing's content is compared instead."
 
 Whole = Annotated[int, Meta(ge=0, le=10**6)]
 Steps = Annotated[int, Meta(ge=1, le=10**6)]
@@ -209,7 +209,7 @@ class Machine(Group, frozen=True):
     device: Literal["gpu", "cpu"] = "gpu"
     """A `gpu` recipe stops at once on a machine without one."""
     bf16: bool | Literal["auto"] | None = None
-    """Compute in bfloat16. By default on a GPU, and with `auto` also on a CPU that has instructions for it."""
+    """Compute in bfloat16. `auto` also does so on a CPU that has instructions for it. By default only on a GPU."""
     activation_checkpointing: bool = True
     """Recompute activations in the backward pass, which saves most of their memory."""
     cudnn_attention: Annotated[bool, FREE] = False
@@ -252,7 +252,7 @@ class Output(Group, frozen=True):
     keep_checkpoints: Annotated[int, Meta(ge=2, le=10**6), FREE] = 2
     """How many of the latest checkpoints stay on disk, besides the best."""
     rollouts_every: Annotated[Whole | None, FREE] = None
-    """Steps from one sample of episodes in `rollouts/` to the next. By default `val_every`, and 0 keeps none."""
+    """Steps from one sample of episodes in `rollouts/` to the next. 0 keeps none. By default `val_every`."""
     log_every: Annotated[Count, FREE] = 1
     """Steps from one line of the log to the next."""
     report_to: Annotated[Literal["tensorboard", "wandb", "none"], FREE] = "tensorboard"

@@ -13,7 +13,7 @@ from sate_agents.models.settings import Loading
 from sate_gym.core.errors import SateGymError
 from sate_gym.core.fingerprints import in_use
 from sate_gym.core.references import resolve, weighted
-from sate_gym.core.setting_fields import STORED
+from sate_gym.core.settings import STORED
 from train_grpo import logs
 from train_grpo.config import Recipe, as_json, load_recipe, unused_settings
 from train_grpo.data import Data, Episodes, env_options, open_data

@@ -12,9 +12,8 @@ from sate_agents.settings import RunSettings
 from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
 from sate_gym.core.files import read_json, write_json
-from sate_gym.core.setting_fields import STORED
 from sate_gym.core.setting_files import MAX_SETTINGS_BYTES, read_settings
-from sate_gym.core.settings import Settings
+from sate_gym.core.settings import STORED, Settings
 
 PRESETS = Path(__file__).with_name("presets")
 STORED_FILE, STORED_FORMAT = "sate_gym.json", 1

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from sate_gym.core.setting_fields import STORED, Amount, Count, Group, Location, Parse, Positive, Prefix, one_or_more
+from sate_gym.core.settings import STORED, Amount, Count, Group, Location, Parse, Positive, one_or_more
 from sate_gym.runs.records import Prices
 
 _DECIMAL_COMMA = "a comma separates the prices, so write decimals with a point, as in 0.25,2, and a free input as 0.0"
@@ -36,12 +36,12 @@ class RunSettings(Group, frozen=True):
     prices: Annotated[Prices | None, Parse(_prices)] = None
     """The prices of a million tokens, as `INPUT,OUTPUT` or `INPUT,OUTPUT,CACHED`. Without them, no cost is shown."""
     budget: Amount | None = None
-    """Stop when the run has cost this much, over all its starts. It needs `prices`. By default there is no limit."""
+    """Stop when the run has cost this much, over all its starts. It needs `prices`. By default no limit."""
     concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
     """How many episodes to have in flight. By default 16 for an API or a local model on a GPU, 64 for vLLM and SGLang,
     4 for llama.cpp, Ollama or a local model on a CPU, and 1 for a baseline."""
     reader_prices: Annotated[Prices | None, Parse(_prices)] = None
-    """The prices of the second model that `reader` names. By default it is priced like the first."""
+    """The prices of the second model that `reader` names. By default `prices`."""
 
 
 class Prompting(Group, frozen=True):
@@ -59,10 +59,10 @@ class Sampling(Group, frozen=True):
     temperature: Amount | None = 0.0
     """0 is greedy, and null leaves it to the server."""
     max_tokens: Annotated[Count | None, STORED] = None
-    """The most tokens in one reply. By default a server applies its own limit, and a local model may write 256 with
+    """The most tokens in one reply. By default a server's own limit; for a local model, 256 with
     the `letter` prompt, 2,048 with another, 4,096 on SVAG, and 8,192 if it thinks."""
     repetition_penalty: Positive | None = None
-    """Above 1, it discourages tokens that have been used. By default there is none."""
+    """Above 1, it discourages tokens that have been used. By default none."""
 
 
 class Decoding(Group, frozen=True):
@@ -82,7 +82,7 @@ class Wrapping(Group, frozen=True):
 class FactorySettings(Group, frozen=True):
     """A policy of your own."""
 
-    policy_args: Annotated[dict[str, Any], Prefix("policy")] = {}
+    policy_args: dict[str, Any] = {}
     """The arguments of a `py:` factory, as in `policy.threshold=60`."""
 
 

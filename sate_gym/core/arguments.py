@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from sate_gym.core.cache import ImageCache
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.images import Size
-from sate_gym.core.setting_fields import STORED, Group, Parse, Prefix
+from sate_gym.core.settings import STORED, Group, Parse
 
 MAX_IMAGE_SIDE = 8192
 RENDER_MODES = ("human", "rgb_array")
@@ -25,23 +25,26 @@ def width_and_height(value: Any) -> Any:
 
 
 class EnvSettings(Group, frozen=True):
-    """Every group of an environment's arguments inherits from this one."""
+    """An environment of your own.
 
-    env_args: Annotated[dict[str, Any], Prefix("env")] = {}
-    """Further arguments, for an environment of your own, as in `env.size=5`."""
+    Every group of an environment's arguments inherits from this one. None leaves an environment its own default.
+    """
+
+    env_args: dict[str, Any] = {}
+    """Its arguments, as in `env.size=5`."""
 
 
 class ViewingSettings(EnvSettings, frozen=True):
-    """For environments that show pictures turn by turn."""
+    """The environment."""
 
     image_size: Annotated[tuple[int, int] | None, STORED, Parse(width_and_height)] = None
-    """The width and height of the pictures."""
+    """The width and height of the pictures. By default `1280x720` in SATE, and `448x252` in SVAG."""
     max_turns: Annotated[int | None, STORED] = None
-    """The turn limit."""
+    """The turn limit. By default `8`."""
     step_penalty: float | None = None
-    """What each turn costs."""
+    """What each turn costs. By default `0.1`, but `0` in the Passive setting."""
     skip_missing: bool | None = None
-    """Leave out whatever needs pictures or videos that are not there."""
+    """Leave out whatever needs pictures or videos that are not there. By default `false`."""
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:

@@ -1,8 +1,9 @@
 """Read settings as people write them: in YAML, JSON or TOML files, and as `NAME=VALUE`. Nothing is checked here."""
 
+import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ MAX_DEPTH = 32
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 """A number such as 4.000, which is four in some countries and four thousand in others."""
 
+_FILE_IN_TEXT = re.compile(r"(py:)(.+\.py)(:.+)|()(.+?)(@[-+\d.]+)?", re.IGNORECASE | re.DOTALL)
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -104,3 +106,18 @@ def read_settings(path: Path) -> Any:
         return tomllib.loads(text, parse_float=_number) if path.suffix.lower() == ".toml" else yaml.load(text, _Loader)
     except _UNPARSABLE as error:
         raise DataError(f"{path}: cannot be parsed. Correct it: {error}") from error
+
+
+def beside(file: Path, value: Any, names: Container[str]) -> Any:
+    """`value`, with each path in it that lies beside `file` spelled out in full. `names` are never taken for paths."""
+    if isinstance(value, list | tuple):
+        return type(value)(beside(file, item, names) for item in value)
+    if isinstance(value, Mapping):
+        return {beside(file, key, names): item for key, item in value.items()}
+    if not isinstance(value, str) or value.strip().lower() in names:
+        return value
+    if not (match := _FILE_IN_TEXT.fullmatch(value.strip())):
+        return value
+    before, name, after = match.groups("")[:3] if match[1] else match.groups("")[3:]
+    path = file.absolute().parent / name.replace("\\", "/")
+    return f"{before}{path}{after}" if os.path.exists(path) else value  # noqa: PTH110 (never raises)

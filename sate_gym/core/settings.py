@@ -1,17 +1,94 @@
-"""The one way to hold settings: flat names outside, a typed group for each part inside."""
+"""Settings: flat names outside, and a typed group for each part inside. msgspec checks and converts the values."""
 
 import copy
 import difflib
+import math
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
+
+import msgspec
+from msgspec import Meta, inspect
 
 from sate_gym.core.errors import DataError, SettingError, quoted
-from sate_gym.core.setting_fields import Field, Group, Mark, Prefix, fields_of
+from sate_gym.core.references import name_of
+from sate_gym.core.setting_files import MAX_DEPTH, THOUSANDS, PerhapsThousands, beside
 
-G = TypeVar("G", bound=Group)
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+STORED = "A checkpoint may store it, so it must not be able to redirect requests or run code."
+
+_SWITCH = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
+
+
+class Group(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that one part uses. Parts share a setting by inheriting from the group that declares it.
+
+    A field's type may be `Annotated` with `STORED`, `Parse` or `Location`. In the reference, a group's docstring is its
+    heading, and a last sentence that starts with "By default" stands for a default of None.
+    """
+
+
+G, M = TypeVar("G", bound=Group), TypeVar("M")
+
+
+@dataclass(frozen=True)
+class Parse:
+    """Turns the short forms that people write into the setting's type. It raises `ValueError` with the cure."""
+
+    read: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path, which in a file of settings is looked for beside that file first. `names` are never taken for paths."""
+
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One field of a group."""
+
+    name: str
+    group: type[Group]
+    annotation: Any
+
+    @property
+    def default(self) -> Any:
+        return getattr(self.group(), self.name)
+
+    @property
+    def marks(self) -> tuple[object, ...]:
+        return get_args(self.annotation)[1:] if get_origin(self.annotation) is Annotated else ()
+
+    def mark(self, kind: type[M]) -> M | None:
+        """The annotation of this kind, if the setting has one."""
+        return next((mark for mark in self.marks if isinstance(mark, kind)), None)
+
+    def converted(self, value: Any, file: Path | None) -> Any:
+        """A value that was given, perhaps in `file`, in this setting's type."""
+        if file is not None and (location := self.mark(Location)):
+            value = beside(file, value, location.names)
+        info = inspect.type_info(self.annotation)
+        kinds = getattr(info, "types", [info])
+        choices = [choice for kind in kinds for choice in getattr(kind, "values", ())]
+        try:
+            parse = self.mark(Parse)
+            spelled = parse.read(value) if parse and value is not None else _spelled_out(value, kinds, choices)
+            converted = msgspec.convert(_plain(spelled, 0), self.annotation, strict=False)
+            _plain(converted, 0)  # text such as "nan" has only now become a number
+        except (ValueError, TypeError, OverflowError) as error:
+            cure = f"; choose from {', '.join(map(str, choices))}" if choices else ""
+            raise SettingError(f"{self.name} cannot be {quoted(value)}: {error}{cure}") from error
+        return converted
 
 
 class Settings:
@@ -33,7 +110,7 @@ class Settings:
     (Drawing(width=1, colour='black'), [])
     """
 
-    declared: ClassVar[dict[str, Field]]
+    declared: ClassVar[dict[str, Setting]]
     """Every setting, by its flat name."""
 
     _values: dict[str, Any]
@@ -50,15 +127,16 @@ class Settings:
     def declare(cls, *groups: type[Group]) -> None:
         """Accept the settings of these groups from now on."""
         for group in groups:
-            for name, field in fields_of(group).items():
-                known = cls.declared.setdefault(name, field).group
-                if (known.__module__, known.__qualname__) != (field.group.__module__, field.group.__qualname__):
-                    raise SettingError(f"{known.__name__} already declares {name}. Inherit it, or choose another name.")
+            for field in msgspec.structs.fields(group):
+                owner = next(base for base in reversed(group.__mro__) if hasattr(base, field.name))
+                known = cls.declared.setdefault(field.name, Setting(field.name, owner, field.type)).group
+                if name_of(known) != name_of(owner):
+                    raise SettingError(f"{known.__name__} already declares {field.name}. Inherit it, or rename it.")
 
     @classmethod
-    def marked(cls, mark: Mark) -> list[str]:
+    def marked(cls, mark: str) -> list[str]:
         """The names of the settings that carry a mark."""
-        return [name for name, field in cls.declared.items() if mark in field.marks]
+        return [name for name, setting in cls.declared.items() if mark in setting.marks]
 
     @property
     def given(self) -> Mapping[str, Any]:
@@ -103,13 +181,13 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """Every setting, defaults included."""
-        return {name: self._values.get(name, field.default()) for name, field in self.declared.items()}
+        return {name: self._values.get(name, setting.default) for name, setting in self.declared.items()}
 
     def __getattr__(self, name: str) -> Any:
         if name not in type(self).declared:
             raise AttributeError(f"{type(self).__name__} has no setting {name!r}")
         self._taken.add(name)
-        return self._values[name] if name in self._values else self.declared[name].default()
+        return self._values[name] if name in self._values else self.declared[name].default
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} cannot be changed. Make another with .replace({name}=…).")
@@ -130,11 +208,14 @@ class Settings:
 
     @classmethod
     def _target(cls, key: object) -> tuple[str, list[str]]:
-        """The setting that a key stands for, and the path into it if it is a dictionary."""
+        """The setting that a key stands for, and the path into it if it is a dictionary.
+
+        `policy.size` is short for `policy_args.size`, and likewise for any name that ends in `_args`.
+        """
         head, *path = str(key).strip().split(".")
         name = flat_name(head)
-        if path or name not in cls.declared:
-            name = next((own for own, field in cls.declared.items() if field.mark(Prefix) == Prefix(name)), name)
+        if (path or name not in cls.declared) and f"{name}_args" in cls.declared:
+            name = f"{name}_args"
         return name, path
 
     @classmethod
@@ -142,17 +223,16 @@ class Settings:
         merged, seen, problems = dict(before), set(), []
         for key, value in sorted(values.items(), key=lambda item: "." in str(item[0])):
             name, path = cls._target(key)
-            field = cls.declared.get(name)
+            setting = cls.declared.get(name)
             try:
-                if field is None or (path and not isinstance(field.default(), dict)):
+                if setting is None or (path and not isinstance(setting.default, dict)):
                     close = difflib.get_close_matches(name, cls.declared, 1)
                     cure = f"did you mean {close[0]}?" if close else "remove it"
                     raise SettingError(f"there is no setting {quoted(key)}; {cure}")
                 if (name, *path) in seen:
                     raise SettingError(f"{name} is given twice; keep one")
                 seen.add((name, *path))
-                value = _with_key(merged.get(name), path, value)
-                merged[name] = field.converted(value if file is None else field.beside(file, value))
+                merged[name] = setting.converted(_with_key(merged.get(name), path, value), file)
             except SettingError as error:
                 problems.append(str(error))
         if problems:
@@ -178,3 +258,45 @@ def _with_key(holder: Any, path: list[str], value: Any) -> Any:
     for key, holder in zip(reversed(path), reversed(holders), strict=True):
         value = {**holder, key: value}
     return value
+
+
+def one_or_more(value: Any) -> list[Any]:
+    """For `Parse`: a list, where a single item will do as well."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _spelled_out(value: Any, kinds: Iterable[Any], choices: list[Any]) -> Any:
+    """Accept any letter case for a choice, `on` and `off` for a switch, and `a,b` for a list."""
+    has = {type(kind) for kind in kinds}
+    if inspect.IntType in has and inspect.FloatType not in has:
+        text = value.strip() if isinstance(value, str) else ""
+        if isinstance(value, PerhapsThousands) or THOUSANDS.fullmatch(text):
+            raise ValueError("its point or comma may mark thousands or decimals; write the whole number without one")
+        if text.isascii() and text.isdecimal():
+            return int(text)
+    if "none" in choices and value is None and inspect.NoneType not in has:
+        return "none"
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    if inspect.BoolType in has and word in _SWITCH:
+        return _SWITCH[word]
+    if inspect.ListType in has and inspect.StrType not in has:
+        return value.split(",")
+    spellings = {str(choice).replace("_", "-"): choice for choice in choices}
+    return spellings.get(word.replace("_", "-"), value.strip())
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """Paths as text and numbers as plain finite ones, so that a run can record them."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError("every number must be finite")
+        return float(value)
+    if isinstance(value, dict):
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_plain(item, depth + 1) for item in value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

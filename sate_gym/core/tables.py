@@ -43,7 +43,7 @@ def read_table(
     """
     from bs4 import UnicodeDammit
 
-    decoded = UnicodeDammit(read_bytes(path), user_encodings=_ENCODINGS)
+    decoded = UnicodeDammit(read_bytes(path) or b"\n", user_encodings=_ENCODINGS)
     text = decoded.unicode_markup or ""
     if decoded.original_encoding in _ENCODINGS[1:] and _OTHER_SCRIPT.search(text):
         raise DataError(f"{path}: is neither Unicode nor Western European text. Save the file as CSV in UTF-8.")

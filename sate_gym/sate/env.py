@@ -28,13 +28,12 @@ Observation = dict[str, Any]
 
 
 class SateSettings(ViewingSettings, frozen=True):
-    """The arguments of `SATE-Active-v0` and `SATE-Passive-v0`."""
+    """SATE: which questions are asked."""
 
     tasks: list[str] | None = None
-    """Keep only the questions of these tasks, such as `Human Counting`. By default all tasks are kept."""
+    """Keep only the questions of these tasks, such as `Human Counting`. By default all."""
     start_view: int | Literal["random"] | None = None
-    """Start every Active episode from the view of this number, or from a `random` one. By default each question starts
-    from its own first view."""
+    """Start every Active episode from the view of this number, or from a `random` one. By default the question's own."""
 
 
 class SateEnv(gym.Env[Observation, int], ABC):

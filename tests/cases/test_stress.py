@@ -1,4 +1,4 @@
-"""Every line of the shared folder's `cases/stress/README.md`, but for the odd server's, in test_servers.py."""
+"""Every line of the shared folder's `cases/stress/README.md`, but for the odd server's, in test_responses.py."""
 
 import json
 import os

@@ -25,6 +25,7 @@ from sate_agents import (
 )
 from sate_agents.config import store_settings
 from sate_gym import Action, Run, SateGymError, score
+from sate_gym.analysis import exploration
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 UNTIL_CONFIDENT = f"py:{EXAMPLES}/custom_policy.py:UntilConfident"
@@ -251,7 +252,7 @@ def test_the_example_with_a_hosted_model_is_reported_and_verified(cli, tmp_path)
     last = max((request["body"]["messages"] for request in server.requests), key=len)
     assert [message["content"] for message in last if message["role"] == "assistant"] == ["X", "X"]
     assert Run("run").manifest.policy_settings.items() >= {"wraps": "vllm:m", "threshold": 0.8}.items()
-    assert score("run")["avg_steps"] == 3
+    assert score("run")["avg_steps"] == 3 and exploration("run")["moves_left"] == 1
     assert cli("report", "run")[0] == 0 and "forced" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert cli("submit", "run", "--out", "run.zip")[0] == 0
     status, *output = cli("score", "run.zip")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from sate_gym.core.setting_fields import STORED, Count, Group, Positive
+from sate_gym.core.settings import STORED, Count, Group, Positive
 
 LONG_REPLY_TOKENS = 8192
 """Room for a model that thinks. It is also what SATE-Bench's own code allows open models."""
@@ -29,8 +29,7 @@ class HostedSettings(Group, frozen=True):
     reasoning_effort: str | None = None
     """Passed on to models that reason, as in `low`. By default the server decides."""
     logprobs: Annotated[int, Meta(ge=1, le=20)] | None = None
-    """Ask for this many of the likeliest tokens at each place, so that the letters' probabilities are logged. By
-    default none are asked for."""
+    """Ask for this many of the likeliest tokens at each place, so that the letters' probabilities are logged."""
     extra_body: dict[str, Any] = {}
     """Further fields for every request, as in `extra_body.top_k=20`."""
     timeout: Positive = 600.0
@@ -47,9 +46,9 @@ class PictureEncoding(Group, frozen=True):
     image_format: Literal["jpeg", "png"] = "jpeg"
     """`png` loses nothing, and is several times larger."""
     jpeg_quality: Annotated[int, Meta(ge=1, le=100)] | None = None
-    """By default 95, or 75 for an API under `paper_defaults`."""
+    """From 1 to 100. By default 95, or 75 for an API under `paper_defaults`."""
     image_detail: Literal["auto", "low", "high"] | None = None
-    """OpenAI's `detail` for each picture. By default none is sent, or `high` to OpenAI under `paper_defaults`."""
+    """OpenAI's `detail` for each picture. By default none, or `high` to OpenAI under `paper_defaults`."""
 
 
 class LocalSettings(Group, frozen=True):
@@ -64,7 +63,7 @@ class LocalSettings(Group, frozen=True):
     reuse: bool = True
     """Keep the encoded views and the KV cache from one turn to the next."""
     default_max_tokens: Count | None = None
-    """The limit on a reply where `max_tokens` is not given. By default each benchmark has its own."""
+    """The limit on a reply where `max_tokens` is not given. By default as under `max_tokens`."""
 
 
 class Choosing(Group, frozen=True):

@@ -10,7 +10,7 @@ from sate_agents.sate.prompts import Prompt, choices_of, is_active
 from sate_agents.settings import Prompting
 from sate_gym.core.errors import SettingError
 from sate_gym.core.reasoning import reasoning_in
-from sate_gym.core.setting_fields import STORED
+from sate_gym.core.settings import STORED
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.sate.records import Action
 from sate_gym.sate.replies import Rule, read_reply
@@ -36,10 +36,10 @@ class SateChatSettings(Prompting, frozen=True):
     parser: Annotated[Rule, STORED] = "careful"
     """The rule by which replies are read: `careful` takes what the model declared, and `official` is the paper's."""
     last_turn: Annotated[bool | None, STORED] = None
-    """Withdraw the moves on the last turn, and ask again for an option. By default `think` does, and so does a
+    """Withdraw the moves on the last turn, and ask again for an option. By default on for `think`, and for a
     template with a `retry` block."""
     reader: str | None = None
-    """A second model, which is asked for the letter when the rule finds none. Without one, such a reply forfeits."""
+    """A second model, to ask for the letter when the rule finds none. By default none, and such a reply forfeits."""
     reader_base_url: str | None = None
     """That model's server. By default, its provider's usual address."""
 

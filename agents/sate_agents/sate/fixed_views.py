@@ -9,7 +9,7 @@ from sate_agents.policy import FORCED, Episode, Policy
 from sate_agents.sate.prompts import USUAL_MAX_TURNS, is_active
 from sate_agents.wrapper import PolicyWrapper
 from sate_gym.core.errors import SettingError
-from sate_gym.core.setting_fields import Group
+from sate_gym.core.settings import Group
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.sate.env import as_action
 from sate_gym.sate.records import Action
@@ -19,7 +19,7 @@ class Viewing(Group, frozen=True):
     """SATE: views that are imposed on a policy, which then only answers."""
 
     fixed_views: Annotated[int, Meta(ge=1, le=1000)] | None = None
-    """Move it left until it has seen this many views. 1 is the first view only. By default it chooses for itself."""
+    """Move it left until it has seen this many views. 1 is the first view only."""
     all_views: bool = False
     """Move it round the whole ring, and show it all the views at once."""
 

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from sate_agents.models.settings import Device
 from sate_agents.settings import Decoding
-from sate_gym.core.setting_fields import STORED, Count, Group, Location, Share
+from sate_gym.core.settings import STORED, Count, Group, Location, Share
 
 USUAL_FPS = 30.0
 """Assumed for tracking and for speeds where a video does not say. No model is told it."""

@@ -231,10 +231,16 @@ def exploration(run: Run | str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def ring_paths(run: Run) -> Iterator[tuple[int, Walk]]:
-    """Each finished episode's index and path. A move on the last turn leads nowhere, and is not counted."""
+    """Each finished episode's index and path. A move on the last turn leads nowhere, and is not counted.
+
+    Nor is one that a setting imposed. Those that a wrapper makes in its model's place are the agent's own.
+    """
+    imposed = bool(run.manifest.policy_settings.keys() & {"fixed_views", "all_views"})
+    wrapper_chose = "wraps" in run.manifest.policy_settings and not imposed
     for episode, facts, actions in finished_episodes(run):
         taken = zip(actions[:-1], episode.turns, strict=False)
-        moves = [1 if action is Action.LEFT else -1 for action, turn in taken if "forced" not in turn.details]
+        own = [action for action, turn in taken if wrapper_chose or "forced" not in turn.details]
+        moves = [1 if action is Action.LEFT else -1 for action in own]
         correct, confidence = actions[-1].letter == facts.answer, _confidence(episode.turns[-1], actions[-1])
         yield episode.index, Walk((facts.dataset, facts.scene), facts.views, moves, correct, confidence)
 
