@@ -116,7 +116,7 @@ def settings_page():
         f"{NOTICE}\n# Settings",
         "```sh\nsate-gym eval --policy sweep --limit 5 --set max_turns=4 --set image_size=640x360\n```",
         "A setting has the same name after `--set`, in a file, and as a keyword argument. "
-        "[Evaluate and compare](evaluate.md#settings) says which source wins. Most runs need only the first few tables.",
+        "[Evaluate and compare](evaluate.md#settings) says which source wins. Most runs need only the first tables.",
         "## Evaluation",
         *settings_tables(Config.declared.values()),
         "## Presets",

@@ -33,7 +33,7 @@ class SateSettings(ViewingSettings, frozen=True):
     tasks: list[str] | None = None
     """Keep only the questions of these tasks, such as `Human Counting`. By default all."""
     start_view: int | Literal["random"] | None = None
-    """Start every Active episode from the view of this number, or from a `random` one. By default the question's own."""
+    """Start each Active episode from the view of this number, or a `random` one. By default the question's own."""
 
 
 class SateEnv(gym.Env[Observation, int], ABC):
@@ -46,7 +46,7 @@ class SateEnv(gym.Env[Observation, int], ABC):
         step_penalty: A right answer earns `exp(-step_penalty * steps)`. By default 0.1 in Active and 0 in Passive.
         tasks: Keep only the questions of these tasks.
         skip_missing: Leave out the questions whose Ego-Exo4D frames have not been rebuilt.
-        start_view: Start every Active episode from the view of this number, or from a `random` one.
+        start_view: Start each Active episode from the view of this number, or a `random` one.
         cache: Megabytes of decoded views to keep, or an `ImageCache` to share with other environments.
         render_mode: `rgb_array` or `human`.
     """
