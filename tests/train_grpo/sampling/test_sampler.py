@@ -71,11 +71,11 @@ def test_a_failure_in_one_episode_leaves_no_episode_or_reply_behind(small, monke
         return dataclasses.replace(start(index, seed), close=lambda: unclosed.remove(seed))
 
     monkeypatch.setattr(run.questions, "start", counted)
-    run.questions.shaping.functions["broken"] = lambda _: 1 / 0
+    run.questions.user_rewards.functions["broken"] = lambda _: 1 / 0
     with pytest.raises(ZeroDivisionError):
         traces(run)
     assert not unclosed
-    run.questions.shaping.functions.clear()
+    run.questions.user_rewards.functions.clear()
     assert_scored_as_sampled(run, traces(run))
 
 
