@@ -211,7 +211,8 @@ def unused_settings(recipe: Recipe) -> Iterator[str]:
     config = recipe.config
     config.env_options()
     prompting = [Prompting] if recipe.prompt_file is None else []
-    for group in (Wrapping, Sampling, Decoding, *model_settings.GROUPS, *prompting):
+    groups: list[Any] = [Wrapping, Sampling, Decoding, *model_settings.GROUPS, *prompting]
+    for group in groups:
         config.group(group)
     if training_rules(recipe.env).playing(recipe) != [""]:  # no policy can be made to ask, without its tracker
         return

@@ -108,7 +108,8 @@ class Episode:
         """A copy in whose latest `action_mask` these actions are not legal, for a `PolicyWrapper` to ask about.
 
         Without both moves, a SATE model that writes its reply is told that it can no longer move. One that chooses
-        its letter sees the usual prompt, and chooses among the rest.
+        its letter sees the usual prompt, and chooses among the rest. A written reply may still name an action that was
+        taken away, so check what `ask` returns.
 
         Args:
             *actions: Those to take away, such as `Action.LEFT` and `Action.RIGHT`.

@@ -38,7 +38,7 @@ class PolicyWrapper(Policy):
     the turn `forced`, and on later turns the model's history shows the action that was taken.
 
     Args:
-        policy: Whatever `evaluate` takes. A spec such as `hf:MODEL`, or a `ChatModel`, is made into a policy by the
+        model: Whatever `evaluate` takes. A spec such as `hf:MODEL`, or a `ChatModel`, is made into a policy by the
             run, with the run's environment and settings.
         **settings: Whatever changes the wrapper's own behaviour, as JSON values. A run records them.
 
@@ -55,9 +55,9 @@ class PolicyWrapper(Policy):
 
     max_asks = 1
 
-    def __init__(self, policy: PolicyLike, **settings: Any) -> None:
-        self.wrapped, self._own_settings = policy, settings
-        self._named = {WRAPS: policy if isinstance(policy, str) else name_of(policy)}
+    def __init__(self, model: PolicyLike, **settings: Any) -> None:
+        self.wrapped, self._own_settings = model, settings
+        self._named = {WRAPS: model if isinstance(model, str) else name_of(model)}
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -199,7 +199,7 @@ def _as_logged(choice: Any, answers: Sequence[Decision]) -> Decision:
     own = choice if isinstance(choice, Decision) else Decision(choice)
     agreeing = [one for one in answers if _same(one.action, own.action) and own.reply in (None, one.reply)]
     said = own if own.reply is not None or not answers else (agreeing or answers)[-1]
-    details = said.details | own.details | ({} if agreeing else {FORCED: True})
+    details: dict[str, Any] = said.details | own.details | ({} if agreeing else {FORCED: True})
     if others := [one.reply for one in answers if one.reply is not None and one.reply != said.reply]:
         details["other_replies"] = [*details.get("other_replies", ()), *others]
     passed_on = any(own.usage is one.usage for one in answers)

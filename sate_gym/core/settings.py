@@ -36,7 +36,8 @@ class Group(msgspec.Struct, frozen=True, kw_only=True):
     """
 
 
-G, M = TypeVar("G", bound=Group), TypeVar("M")
+G = TypeVar("G", bound=Group)
+M = TypeVar("M")
 
 
 @dataclass(frozen=True)
