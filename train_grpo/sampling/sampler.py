@@ -41,7 +41,17 @@ class Sampler(ChatModel):
         self._formatted: dict[Hashable, list[Unit]] = {}
 
     def reply(self, request: Request) -> Reply:
-        return wait_for_reply(request)
+        return self.reply_many([request])[0]
+
+    def reply_many(self, requests: Sequence[Request]) -> list[Reply]:
+        if not self.choosing:
+            return [wait_for_reply(request) for request in requests]
+        try:
+            for request in requests:
+                self.submit(request)
+            return [reply for _, reply in self.collect()] if requests else []
+        finally:
+            self.abandon()
 
     def submit(self, request: Request) -> None:
         """Begin on a reply."""
