@@ -33,7 +33,7 @@ endef
 test-lowest: install
 	$(call apart,lowest,--resolution lowest-direct -e '.[api]',tests/test_base_install.py tests/sate_agents/test_chat_env.py)
 
-# Inspect and verifiers each want other versions than the rest. docs/other-trainers.md has the command for verl.
+# Inspect and verifiers each want other versions than the rest. docs/design.md has the command for verl.
 test-adapters: install
 	$(call apart,inspect,-e '.[inspect]',tests/sate_agents/adapters/test_inspect.py)
 	$(call apart,verifiers,-e '.[verifiers]',tests/sate_agents/adapters/test_verifiers.py)

@@ -32,7 +32,7 @@ MODULES = [
     for path in sorted((ROOT / package).rglob("*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
-BRIEFLY = "steps=1 val_questions=4 compare_questions=0 report_to=none"
+BRIEFLY = "steps=1 batch_size=2 group_size=2 accumulation=1 val_questions=2 compare_questions=0 report_to=none"
 SHELL = f"""
 set -e
 sate-gym() {{

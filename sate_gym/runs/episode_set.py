@@ -297,5 +297,5 @@ def _benchmark_inside(env: Env) -> str:
             return env_id
     raise SettingError(
         f"{env.unwrapped} is none of the benchmarks ({', '.join(BENCHMARKS.names())}), and wraps none. "
-        "Register it with sate_gym.register_benchmark; see docs/extending.md."
+        "Register it with sate_gym.register_benchmark; see docs/extend.md."
     )

@@ -1,7 +1,6 @@
 """Agents that are built on another policy."""
 
 import math
-import runpy
 import threading
 import time
 from collections import Counter
@@ -26,6 +25,7 @@ from sate_agents import (
 from sate_agents.config import store_settings
 from sate_gym import Action, Run, SateGymError, score
 from sate_gym.analysis import exploration
+from sate_gym.core.references import load_module
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 UNTIL_CONFIDENT = f"py:{EXAMPLES}/custom_policy.py:UntilConfident"
@@ -218,7 +218,7 @@ def test_misuse_names_the_cure():
 
 
 def test_another_benchmarks_history_shows_the_action_too(cli):
-    runpy.run_path(str(EXAMPLES / "toy_environment.py"))
+    load_module(str(EXAMPLES / "toy_environment.py"))
 
     class Stays(PolicyWrapper):
         def decide(self, episode):
