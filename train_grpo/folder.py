@@ -96,7 +96,7 @@ def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that must not change. One that is not listed, perhaps as it did not exist yet, had its default."""
     own, deciding = Recipe().flat(), {}
     for name, field in Recipe.declared.items():
-        located = CONTENT in field.marks or (name not in own and field.mark(Location))
+        located = CONTENT in field.marks or (name not in own and field.mark(Location) is not None)
         if not located and FREE not in field.marks:
             deciding[name] = settings.get(name, as_json(field.default))
     return deciding
