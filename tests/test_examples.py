@@ -33,7 +33,8 @@ ELSEWHERE = ("custom_reward", "custom_question_type")
 """These run in tests/train_grpo/test_rewards.py and tests/sate_gym/worlds/test_question_types.py."""
 TABLES = {"05_experiments": [r"sweep +8 +100\.0", r"Instruct +true", r"random .* ± ", r"random .* 3\n"]}
 
-each_notebook = pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
+PATHS = sorted(EXAMPLES.glob("*.ipynb"))
+WITH_A_MODEL = ("02_model_rollouts", "03_grpo_training", "05_experiments")
 
 
 def code_cells(notebook):
@@ -52,7 +53,7 @@ def has_picture(cells):
     return any(kind.startswith("image/") for output in outputs_of(cells) for kind in output.get("data", ()))
 
 
-@each_notebook
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 def test_a_notebook_is_committed_with_clean_outputs(path):
     text = path.read_text(encoding="utf-8")
     cells = code_cells(json.loads(text))
@@ -62,7 +63,9 @@ def test_a_notebook_is_committed_with_clean_outputs(path):
     assert not re.search(r"(?<!\w)/(home|Users|root|tmp|work)/|\x1b", printed_by(cells))
 
 
-@each_notebook
+@pytest.mark.parametrize(
+    "path", [pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in WITH_A_MODEL)) for path in PATHS]
+)
 def test_notebook(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
