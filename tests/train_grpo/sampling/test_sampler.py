@@ -49,7 +49,7 @@ def test_episodes_join_a_running_batch_and_are_sampled_as_if_alone(small, monkey
     run, admit, joined = playing(small(rollout_batch=4, **settings), ends=ends), Decoder._admit, []
 
     def watched(self, prefixes):
-        joined.append((len(self._batch.drafts) if self._batch else 0, len(self.waiting)))
+        joined.append((len(self._writing), len(self.waiting)))
         return admit(self, prefixes)
 
     monkeypatch.setattr(Decoder, "_admit", watched)

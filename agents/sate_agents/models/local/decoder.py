@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 import transformers
-from torch.nn.functional import pad
 
 from sate_agents.chat import Request
+from sate_agents.models.local import prefix_cache
+from sate_agents.models.local.batch import Batch
 from sate_agents.models.local.formatting import Formatter
-from sate_agents.models.local.prefix_cache import PrefixCache, Unit, share
+from sate_agents.models.local.prefix_cache import Past, PrefixCache, Unit
 
 _LONGEST_WAIT = 8
 """Tokens that the others may write while a new prompt waits for company. Reading prompts together takes one pass."""
@@ -74,7 +75,9 @@ class Decoder(Engine):
     def __init__(self, model: Any, formatter: Formatter, prefixes: PrefixCache | None, pick: Pick) -> None:
         super().__init__()
         self._model, self._formatter, self._prefixes, self._pick = model, formatter, prefixes, pick
-        self._batch: _Batch | None = None
+        self._batch: Batch | None = None
+        self._writing: list[Draft] = []
+        """One for each row of the batch."""
         self._waited = 0
 
     @torch.no_grad()
@@ -82,17 +85,18 @@ class Decoder(Engine):
         if self._prefixes is None:
             return self._generate()
         while True:
-            batch = self._batch
-            if batch and 4 * len(self.waiting) < len(batch.drafts) and self._waited < _LONGEST_WAIT:
-                finished = self._step(batch)
+            if self._batch is not None and 4 * len(self.waiting) < len(self._writing) and self._waited < _LONGEST_WAIT:
+                finished = self._step(self._batch)
             else:
                 finished = self._admit(self._prefixes)
+            for draft in () if self._prefixes.keeps_past else finished:
+                prefix_cache.forget(draft.request)
             if finished:
                 return finished
 
     def abandon(self) -> None:
         super().abandon()
-        self._batch, self._waited = None, 0
+        self._batch, self._writing, self._waited = None, [], 0
 
     def _admit(self, prefixes: PrefixCache) -> list[Draft]:
         """Read the waiting prompts, and pick each one's first token. Prompts that are alike are read once."""
@@ -102,36 +106,44 @@ class Decoder(Engine):
         numbers: dict[tuple[Unit, ...], int] = {}
         rows = [numbers.setdefault(tuple(draft.prompt), len(numbers)) for draft in drafts]
         requests, prompts = [drafts[rows.index(row)].request for row in numbers.values()], list(map(list, numbers))
+        for draft, row in zip(drafts, rows, strict=True):
+            if draft.request is not requests[row]:
+                prefix_cache.forget(draft.request)
 
         inputs = prefixes.inputs(requests, prompts)
-        cache, mask, start = inputs["cache"], inputs["attention_mask"], inputs["cache"].get_seq_length()
+        mask, start = inputs["attention_mask"], inputs["cache"].get_seq_length()
         new = {name: inputs[name][..., start:] for name in ("input_ids", "position_ids")}
         logits = logits_at(self._model, inputs | new, [(row, -1) for row in numbers.values()])
         prefixes.remember(requests, prompts, inputs)
         cached = mask[:, :start].sum(dim=1).tolist()
         for draft, row in zip(drafts, rows, strict=True):
             draft.cached_tokens = cached[row]
-            share(requests[row], draft.request)
+            prefix_cache.share(requests[row], draft.request)
         self._pick(drafts, logits[rows])
 
-        joining = _Batch(drafts, cache, mask, inputs["position_ids"][..., -1:])
-        if joining.keep_unfinished(rows):
-            self._batch = self._batch.join(joining) if self._batch else joining
+        if joining := {draft: row for draft, row in zip(drafts, rows, strict=True) if not draft.finished}:
+            last = inputs["position_ids"][..., -1].reshape(-1, len(prompts)).amax(0).tolist()
+            self._batch = Batch(self._model) if self._batch is None else self._batch
+            self._batch.join(
+                prefix_cache.taken([draft.request for draft in joining]),
+                [prefix_cache.length(draft.prompt) for draft in joining],
+                [last[row] + 1 for row in joining.values()],
+            )
+            self._writing += joining
         return [draft for draft in drafts if draft.finished]
 
-    def _step(self, batch: "_Batch") -> list[Draft]:
-        """Add a token to every reply in the batch."""
+    def _step(self, batch: Batch) -> list[Draft]:
+        """Add a token to every reply in the batch. One that is finished takes its KV cache back to its episode."""
         self._waited += bool(self.waiting)
-        batch.mask, batch.positions = pad(batch.mask, (0, 1), value=1), batch.positions + 1
-        tokens = torch.tensor([draft.tokens[-1:] for draft in batch.drafts], device=batch.mask.device)
-        output = self._model(
-            input_ids=tokens, attention_mask=batch.mask, position_ids=batch.positions, cache=batch.cache, use_cache=True
-        )
-        self._pick(batch.drafts, output.logits[:, -1])
-        finished = [draft for draft in batch.drafts if draft.finished]
-        if finished and not batch.keep_unfinished(range(len(batch.drafts))):
-            self._batch = None
-        return finished
+        writing = self._writing
+        self._pick(writing, batch.step([draft.tokens[-1] for draft in writing]))
+        finished = {row: draft for row, draft in enumerate(writing) if draft.finished}
+        if finished:
+            caches, staying = batch.leave(list(finished))
+            for draft, layers in zip(finished.values(), caches, strict=True):
+                prefix_cache.keep(draft.request, Past([*draft.prompt, *draft.tokens[:-1]], layers))
+            self._batch, self._writing = batch if staying else None, [writing[row] for row in staying]
+        return list(finished.values())
 
     def _generate(self) -> list[Draft]:
         """Write all the waiting replies in one call. `generate` is left no choice but the tokens that are picked."""
@@ -166,42 +178,6 @@ class Decoder(Engine):
         finally:
             model.generation_config = own_defaults
         return drafts
-
-
-@dataclass
-class _Batch:
-    """The replies that are being written, as rows of one KV cache that is padded on the left."""
-
-    drafts: list[Draft]
-    cache: Any
-    mask: torch.Tensor
-    positions: torch.Tensor
-    """Of each row's last token in the cache."""
-
-    def keep_unfinished(self, rows: Sequence[int]) -> bool:
-        """Leave one row for each unfinished draft, and say if there is any. `rows` has each draft's present row."""
-        kept = [row for row, draft in zip(rows, self.drafts, strict=True) if not draft.finished]
-        self.drafts = [draft for draft in self.drafts if not draft.finished]
-        if kept:
-            start = int(self.mask[kept].any(0).int().argmax())
-            self.mask, self.positions = self.mask[kept, start:], self.positions[..., kept, :]
-            for layer in self.cache.layers:
-                layer.keys, layer.values = layer.keys[kept, :, start:], layer.values[kept, :, start:]
-        return bool(kept)
-
-    def join(self, other: "_Batch") -> "_Batch":
-        """Take over the other's rows. Its cache is freed layer by layer."""
-        for own, its in zip(self.cache.layers, other.cache.layers, strict=True):
-            own.keys, own.values = _stacked(own.keys, its.keys, 2), _stacked(own.values, its.values, 2)
-            its.keys = its.values = None
-        mask, positions = _stacked(self.mask, other.mask, 1), torch.cat([self.positions, other.positions], -2)
-        return _Batch(self.drafts + other.drafts, self.cache, mask, positions)
-
-
-def _stacked(first: torch.Tensor, second: torch.Tensor, axis: int) -> torch.Tensor:
-    """The rows of both, with the shorter padded on the left of `axis`."""
-    width, later = max(first.shape[axis], second.shape[axis]), (0, 0) * (first.ndim - 1 - axis)
-    return torch.cat([pad(part, (*later, width - part.shape[axis], 0)) for part in (first, second)])
 
 
 def logits_at(model: Any, inputs: dict[str, Any], places: Sequence[tuple[int, int]]) -> torch.Tensor:

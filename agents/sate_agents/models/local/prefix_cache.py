@@ -41,12 +41,16 @@ Unit = int | View
 """A text token or a whole picture. Comparing conversations unit by unit cannot cut a picture in two."""
 
 
+Layer = tuple[torch.Tensor, torch.Tensor]
+"""The keys and the values of one layer, each (heads, tokens, width)."""
+
+
 @dataclass(frozen=True)
 class Past:
-    """The prompt of an episode's last turn, with its keys and values: (heads, tokens, width) for each layer."""
+    """What the model has read and written in an episode, with its KV cache."""
 
     units: list[Unit]
-    layers: list[tuple[torch.Tensor, torch.Tensor]]
+    layers: list[Layer]
 
 
 def supports(config: Any) -> bool:
@@ -57,6 +61,23 @@ def supports(config: Any) -> bool:
 def forget(request: Request) -> None:
     """Free an episode's KV cache. Its next turn starts from the encoded views."""
     request.memo.pop(_PAST, None)
+
+
+def keep(request: Request, past: Past) -> None:
+    """Let an episode's next turn carry on from here."""
+    request.memo[_PAST] = past
+
+
+def taken(requests: Sequence[Request]) -> Iterator[list[Any]]:
+    """Take the episodes' KV caches from them, and yield each layer of all. One that has no cache gives None.
+
+    A layer is freed as soon as the caller has copied it, so that no cache is held twice.
+    """
+    held = [list(request.memo[_PAST].layers) if _PAST in request.memo else [] for request in requests]
+    for request in requests:
+        forget(request)
+    while any(held):
+        yield [layers.pop(0) if layers else None for layers in held]
 
 
 def share(source: Request, other: Request) -> None:
@@ -106,9 +127,8 @@ class PrefixCache:
         return [next(views) if token == self._placeholder else token for token in tokens]
 
     def inputs(self, requests: Sequence[Request], prompts: Sequence[list[Unit]]) -> dict[str, Any]:
-        """Each row is padding, its cached tokens, more padding, and its new tokens."""
-        pasts: list[Past | None] = [request.memo.get(_PAST) for request in requests]
-        shared = [_shared_units(past, units) for past, units in zip(pasts, prompts, strict=True)]
+        """Each row is padding, its cached tokens, more padding, and its new tokens. The KV caches move into it."""
+        shared = [_shared_units(one.memo.get(_PAST), units) for one, units in zip(requests, prompts, strict=True)]
         rows = [torch.tensor(tokens_of(units)) for units in prompts]
         cached = [length(units[:count]) for units, count in zip(prompts, shared, strict=True)]
         old_width, new_width = max(cached), max(len(row) - count for row, count in zip(rows, cached, strict=True))
@@ -126,23 +146,22 @@ class PrefixCache:
             "input_ids": laid_out(rows, self._formatter.tokenizer.pad_token_id),
             "attention_mask": laid_out([torch.ones_like(row) for row in rows]),
             "position_ids": laid_out([self.positions(row, units) for row, units in zip(rows, prompts, strict=True)]),
-            "cache": self._stacked(pasts, cached),
+            "cache": self._stacked(requests, cached),
         }
         new = [unit for units, count in zip(prompts, shared, strict=True) for unit in units[count:]]
         return inputs | feature_inputs(new)
 
     def remember(self, requests: Sequence[Request], prompts: Sequence[list[Unit]], inputs: dict[str, Any]) -> None:
-        """Keep each row's part of the cache that the model has filled, without padding."""
-        if not self.keeps_past:
-            return
-        for row, (request, units) in enumerate(zip(requests, prompts, strict=True)):
-            forget(request)
-            places = inputs["attention_mask"][row].nonzero()[:, 0]
-            layers = []
-            for layer in inputs["cache"].layers:
-                here = places.to(layer.keys.device)
-                layers.append((layer.keys[row][:, here], layer.values[row][:, here]))
-            request.memo[_PAST] = Past(units, layers)
+        """Move each row's part of the cache that the model has filled back to its episode, without padding."""
+        pasts = [Past(units, []) for units in prompts]
+        places = [row.nonzero()[:, 0] for row in inputs["attention_mask"]]
+        for layer in inputs["cache"].layers:
+            for past, own, *pair in zip(pasts, places, layer.keys, layer.values, strict=True):
+                keys, values = (side.index_select(1, own.to(side.device)) for side in pair)
+                past.layers.append((keys, values))
+            layer.keys = layer.values = None
+        for request, past in zip(requests, pasts, strict=True):
+            keep(request, past)
 
     def _encode(self, picture: Picture) -> View:
         processed = self._formatter.inputs([self._formatter.processor.image_token], [[picture]], whole=False)
@@ -167,15 +186,14 @@ class PrefixCache:
         )
         return torch.as_tensor(positions[:, 0])
 
-    def _stacked(self, pasts: Sequence[Past | None], cached: Sequence[int]) -> DynamicCache:
+    def _stacked(self, requests: Sequence[Request], cached: Sequence[int]) -> DynamicCache:
         cache = DynamicCache(config=self._model.config)
-        sample = next((past for past, count in zip(pasts, cached, strict=True) if count), None)
-        for number, like in enumerate(sample.layers if sample else ()):
-            pair = [side.new_zeros(len(pasts), side.shape[0], max(cached), side.shape[2]) for side in like]
-            for row, (past, count) in enumerate(zip(pasts, cached, strict=True)):
-                if past and count:
-                    for stacked, side in zip(pair, past.layers[number], strict=True):
-                        stacked[row, :, -count:] = side[:, :count]
+        for number, layers in enumerate(taken(requests)):
+            like = next(filter(None, layers))
+            pair = [side.new_zeros(len(layers), side.shape[0], max(cached), side.shape[2]) for side in like]
+            for row, (layer, count) in enumerate(zip(layers, cached, strict=True)):
+                for stacked, side in zip(pair, layer, strict=True) if count else ():
+                    stacked[row, :, -count:] = side[:, :count]
             cache.update(pair[0], pair[1], number)
         return cache
 

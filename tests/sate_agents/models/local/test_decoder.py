@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from sate_agents import Message, Picture, Request
+from sate_agents.models.local import batch
 from sate_agents.models.local.prefix_cache import ARCHITECTURES
 from sate_gym.core.errors import SateGymWarning
 
@@ -50,7 +51,21 @@ def test_replies_are_the_same_with_the_prefix_cache_as_without(local, tiny, arch
     fast = converse(local(tiny(architecture), **settings))
     assert_same(fast, plain)
     assert_same(converse(local(tiny(architecture), reuse=False, **settings)), plain)
-    assert fast[-1].usage.cached_tokens == fast[-4].usage.input_tokens and not plain[-1].usage.cached_tokens
+    before = fast[-4].usage
+    assert 0 <= fast[-1].usage.cached_tokens - before.input_tokens < before.output_tokens
+    assert not plain[-1].usage.cached_tokens
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_gpu_replays_its_passes_and_gives_the_replies_of_a_cpu(local, tiny, architecture, monkeypatch):
+    settings, replay, replays = {"max_tokens": 40, "temperature": 0.7}, torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(batch, "_ROOM", 16)
+    fast = converse(local(tiny(architecture), device="cuda", **settings))
+    assert_same(fast, converse(local(tiny(architecture), reuse=False, **settings), together=False))
+    assert len(replays) > 40
 
 
 def test_greedy_generation_is_the_librarys_own(local, tiny):
