@@ -57,7 +57,8 @@ def load(name: str, recipe: Recipe, device: str | None) -> tuple[Any, Formatter]
     for weight in model.parameters():
         if weight.requires_grad:  # a connector that is trained whole
             weight.data = weight.data.float()
-    speed_up(bare(model))
+    if recipe.device == "cpu":  # the model cannot tell, as FSDP loads it on the CPU before it goes to the GPUs
+        speed_up(bare(model))
     return model, formatter_for(checkpoint, config, recipe.device == "cpu")
 
 
