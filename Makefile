@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST_FLAGS ?= -n 2 --dist loadfile
 export UV_SYSTEM_CERTS ?= 1
 
-.PHONY: install test test-lowest test-adapters test-vllm lint demo
+.PHONY: install test test-lowest test-adapters test-vllm lint demo gpu-wheels gpu-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -50,6 +50,36 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For a GPU machine without a network: all that training needs, but for the large packages that come with such machines.
+GPU_PYTHON ?= 3.12
+GPU_ARCH ?= x86_64
+GPU_HAS := torch torchvision numpy scipy pandas pyarrow pillow matplotlib
+GPU_NEEDS_NO := tensorboard num2words hf-xet
+
+gpu-wheels: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	rm -rf wheels && mkdir wheels
+	printf '%s\n' $(GPU_HAS) $(GPU_NEEDS_NO) > wheels/left-out.txt
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra train --excludes wheels/left-out.txt --only-binary :all: \
+	  --python-version $(GPU_PYTHON) --python-platform $(GPU_ARCH)-manylinux_2_28 --output-file wheels/requirements.txt
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version $(GPU_PYTHON) --dest wheels \
+	  $(foreach tag,_2_28 _2_27 _2_24 _2_17 2014,--platform manylinux$(tag)_$(GPU_ARCH)) --requirement wheels/requirements.txt
+	@du -sh wheels
+
+# With those wheels it runs on the machine's own Python, whose packages it leaves as they are.
+ifeq ($(wildcard wheels/*.whl),)
+gpu-check: install
+	$(BIN)/python -m train_grpo.check $(CHECK_FLAGS)
+else
+build/wheels: $(wildcard wheels/*.whl)
+	rm -rf $@ $@.partial
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-compile --target $@.partial wheels/*.whl
+	mv $@.partial $@
+
+gpu-check: build/wheels
+	HF_HUB_OFFLINE=1 PYTHONPATH=build/wheels:.:agents $(PYTHON) -m train_grpo.check $(CHECK_FLAGS)
+endif
 
 DEMO := $(BIN)/sate-gym eval --data generated:normal/test --limit 30 --config smolvlm-cpu
 BASELINES := random never-move sweep oracle
