@@ -4,13 +4,13 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
 from sate_agents.models.local.decoder import Decoder, Draft, Engine, end_tokens
 from sate_agents.models.local.model import context_size, reply_limit
+from sate_agents.models.local.picking import draw
 from sate_agents.models.local.prefix_cache import Unit, length
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
@@ -90,15 +90,15 @@ class Sampler(ChatModel):
             log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0)
         else:
             log_probs = self.scorer.token_log_probs(logits, self.temperature or 1.0)
-        drawn = draw(log_probs, [_chance(draft) for draft in drafts]) if self.temperature else log_probs.argmax(1)
-        own = log_probs.gather(1, drawn[:, None])[:, 0]
-        for draft, token, log_prob in zip(drafts, drawn.tolist(), own.tolist(), strict=True):
+        drawn = draw(log_probs, drafts) if self.temperature else log_probs.argmax(1)
+        both = torch.stack([drawn, log_probs.gather(1, drawn[:, None])[:, 0]], 1)  # float32 holds a token exactly
+        for draft, (token, log_prob) in zip(drafts, both.tolist(), strict=True):
             if not math.isfinite(log_prob):
                 raise SateGymError(
                     "Training has stopped, because the model's probabilities are NaN. The checkpoints on disk are "
                     "unharmed. Lower learning_rate, or set bf16=false."
                 )
-            draft.tokens.append(token)
+            draft.tokens.append(int(token))
             draft.log_probs.append(log_prob)
 
     def _call(self, draft: Draft) -> Call:
@@ -115,16 +115,3 @@ class Sampler(ChatModel):
         if self.was_cut_off(call):
             return Reply(self.formatter.decode(call.tokens), status="cut_off", usage=usage)
         return Reply(self.formatter.decode(call.tokens[:-1]), usage=usage)
-
-
-def draw(log_probs: torch.Tensor, chances: Sequence[float]) -> torch.Tensor:
-    """From each row, the entry on which its chance falls."""
-    cumulative = log_probs.double().exp_().cumsum_(1)
-    marks = torch.tensor(chances, dtype=torch.float64, device=log_probs.device)[:, None] * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, marks, right=True)[:, 0].clamp(max=log_probs.shape[1] - 1)
-
-
-def _chance(draft: Draft) -> float:
-    """A uniform number for the next token, from the request's own stream. So no reply depends on its batch."""
-    stream = np.random.PCG64(draft.request.seed).advance(len(draft.tokens))
-    return np.random.Generator(stream).random()

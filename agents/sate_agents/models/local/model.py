@@ -15,6 +15,7 @@ from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
 from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
+from sate_agents.models.local.picking import Picker
 from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, LocalSettings, ModelSettings, Spreading
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
 from sate_agents.settings import Decoding, Prompting, Sampling
@@ -120,7 +121,7 @@ class LocalModel(ChatModel):
                 replies += self._run(batch)
                 continue
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
             # Only outside the handler is the failed batch's memory free again.
             if not self._make_room(len(batch), requests):
@@ -205,61 +206,13 @@ class LocalModel(ChatModel):
             )
 
 
-class Picker:
-    """Picks the tokens of a batch as a run's settings ask, for each reply as if it were alone.
-
-    The library's own penalty counts padding as text, and its sampling draws on one random stream for the whole batch.
-
-    Attributes:
-        probabilities: When letters are chosen, those of each draft's legal ones.
-        favourites: When letters are chosen, the tokens that the model would rather have written.
-    """
-
-    def __init__(self, drafts: Sequence[Draft], settings: Any, formatter: Formatter, encoder_decoder: bool) -> None:
-        self.probabilities: dict[Draft, dict[str, float]] = {}
-        self.favourites: set[int] = set()
-        self._formatter, self._encoder_decoder = formatter, encoder_decoder
-        self._choosing, self._temperature = settings["decoding"] == "choose", settings["temperature"]
-        self._penalty = settings.get("repetition_penalty", 1.0)
-        self._random = {draft: torch.Generator().manual_seed(draft.request.seed) for draft in drafts}
-
-    def __call__(self, drafts: Sequence[Draft], logits: torch.Tensor) -> None:
-        scores = logits.to(torch.float32, copy=True)
-        for draft, own in zip(drafts, scores, strict=True):
-            if self._choosing:
-                self._keep_letters(draft, own)
-            elif self._penalty != 1:
-                self._penalise(draft, own)
-            if self._temperature:  # the largest of scores plus Gumbel noise is a sample of their softmax
-                noise = torch.empty(len(own)).exponential_(generator=self._random[draft]).clamp_min(1e-30).log()
-                own.div_(self._temperature).sub_(noise.to(own.device))
-        for draft, token in zip(drafts, scores.argmax(1).tolist(), strict=True):
-            draft.tokens.append(token)
-
-    def _keep_letters(self, draft: Draft, scores: torch.Tensor) -> None:
-        """Leave one token for each legal letter, with the probability of all its spellings."""
-        tokens = {letter: self._formatter.letter_tokens(letter) for letter in draft.request.letters}
-        words = self._formatter.option_tokens(draft.request)
-        self.favourites.add(int(scores.argmax()))
-        totals = torch.stack([scores[list(words.get(letter, own))].logsumexp(0) for letter, own in tokens.items()])
-        self.probabilities[draft] = dict(zip(tokens, totals.softmax(0).tolist(), strict=True))
-        scores.fill_(-torch.inf)
-        scores[[spellings[0] for spellings in tokens.values()]] = totals
-
-    def _penalise(self, draft: Draft, scores: torch.Tensor) -> None:
-        """Lower the scores of the tokens that the decoder has read or written."""
-        prompt = [] if self._encoder_decoder else prefix_cache.tokens_of(draft.prompt)
-        seen = [token for token in {*prompt, *draft.tokens} if token < len(scores)]
-        before = scores[seen]
-        scores[seen] = torch.where(before < 0, before * self._penalty, before / self._penalty)
-
-
 def _is_first_turn(request: Request) -> bool:
     """Of an episode that shows one picture at a time. The KV cache of a whole video would be too large to keep."""
     messages = request.messages
     return [message.role for message in messages] == ["system", "user"] and len(messages[1].pictures) <= 1
 
 
-def _is_out_of_memory(error: BaseException) -> bool:
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator raises an error of its own kind."""
     words = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error).lower() for word in words)

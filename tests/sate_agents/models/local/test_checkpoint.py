@@ -73,5 +73,6 @@ def test_weights_are_quantised_as_they_load_and_such_a_checkpoint_opens(local, t
     model.model.save_pretrained(tmp_path / "small")
     model.formatter.processor.save_pretrained(tmp_path / "small")
     stored = local(tmp_path / "small", decoding="choose", model_image_size=64, dtype="auto")
-    assert stored.reply(ASKED).probabilities == pytest.approx(model.reply(ASKED).probabilities, abs=0.02)
+    again, first = (one.reply(Request(ASKED.messages, "AB")).probabilities for one in (stored, model))  # a memo each
+    assert again == pytest.approx(first, abs=0.02)
     assert (model.settings["quantization"], stored.settings["quantization"]) == (bits, "bitsandbytes")
