@@ -23,7 +23,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from sate_agents.models.local.prefix_cache import length
 from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.core.files import replacing
-from train_grpo import logs, models
+from train_grpo import logs, models, precision
 from train_grpo.arguments import grpo_arguments
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
@@ -96,15 +96,18 @@ class EpisodeTrainer(GRPOTrainer):
         count = rounds * (args.generation_batch_size or 0) // (args.num_generations or 1)
         draws = Dataset.from_dict({"prompt": [str(draw) for draw in range(count)]})
         describe = partial(models.describe, self.sampler.formatter, recipe)
-        super().__init__(
-            self.actor.model,
-            [self._reward_function(term) for term in data.training.weights],
-            args,
-            draws,
-            draws,
-            processing_class=self.sampler.formatter.processor,
-            callbacks=[MarkComplete(describe), StopOnBadGradient(), _BeforeStep(self._check_gap)],
-        )
+        with precision.adapter_kept(self.actor.model), precision.lean_reference(args):
+            super().__init__(
+                self.actor.model,
+                [self._reward_function(term) for term in data.training.weights],
+                args,
+                draws,
+                draws,
+                processing_class=self.sampler.formatter.processor,
+                callbacks=[MarkComplete(describe), StopOnBadGradient(), _BeforeStep(self._check_gap)],
+            )
+        if self.ref_model is not None and not self.is_fsdp_enabled:
+            precision.round_like_policy(self.ref_model)
         Progress("GRPO step", self)
         self.actor.join(self.accelerator, getattr(self, "vllm_generation", None))
         self.use_vllm = self.actor.with_vllm  # from here on, it only turns the importance correction on

@@ -15,6 +15,10 @@ from sate_gym.core.allocator import keep_freed_memory
 
 def speed_up(model: Any) -> None:
     """Change a model in place. Its weights, and what is saved of it, stay as they are."""
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            # bitsandbytes would repack its weights during the first rollout, for a kernel that has no gradient.
+            layer.support_avx512bf16_for_cpu = False
     if model.device.type != "cpu" or model.dtype != torch.bfloat16:
         return
     keep_freed_memory()
