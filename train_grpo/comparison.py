@@ -63,21 +63,22 @@ class Comparison:
         recipe, name, root = self._recipe, self._source.summary.name, folder.path / "comparison"
         say(f"Comparing on {name}.")
         at_once = {"concurrency": recipe.rollout_batch}
-        greedy = recipe.play | {"device": str(state.device)} | at_once
-        if recipe.device == "cpu":
-            greedy["dtype"] = "bfloat16" if recipe.in_bf16 else "float32"
+        dtype = "bfloat16" if recipe.in_bf16 else "float32"  # for both models, whatever each was saved in
+        greedy = recipe.play | {"device": str(state.device), "dtype": dtype} | at_once
         env_only = {
             key: value for key, value in recipe.play.items() if key in (*recipe.config.env_options(), "wrappers")
         }
         models = {"warm_start": f"hf:{start}", "trained": f"hf:{folder.best}"}
         baselines = {"never_move": "never-move", "sweep": "sweep"} if self._evidence_known else {}
-        with one_encoder():  # training never changes it
-            for model, spec in models.items():
-                self._play(spec, root / model, greedy | {"temperature": recipe.temperature})
-                self._play(spec, root / f"{model}_greedy", greedy)
-                fixed = EveryFixedCount(make_policy(spec, recipe.env, config_for(spec, None, greedy)), self._most_views)
-                self._play(fixed, root / f"{model}_fixed", env_only | at_once)
-                del fixed  # before the next model is loaded
+        for alike in [[*models]] if set(recipe.train_parts) == {"language"} else [[model] for model in models]:
+            with one_encoder():  # only for models that make the same features of a picture
+                for model in alike:
+                    spec = models[model]
+                    self._play(spec, root / model, greedy | {"temperature": recipe.temperature})
+                    self._play(spec, root / f"{model}_greedy", greedy)
+                    policy = make_policy(spec, recipe.env, config_for(spec, None, greedy))
+                    self._play(EveryFixedCount(policy, self._most_views), root / f"{model}_fixed", env_only | at_once)
+                    del policy  # before the next model is loaded
         for baseline, spec in baselines.items():
             self._play(spec, root / baseline, env_only)
         state.wait_for_everyone()

@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from train_grpo_helpers import SEARCH
+from train_grpo_helpers import SEARCH, luck
 
 from sate_agents import evaluate, load_config, make_policy
 from sate_agents.chat import ChatModel, Reply
@@ -52,6 +52,19 @@ def test_a_comparison_holds_each_models_own_fixed_views(small, tmp_path):
     )
     assert comparison["held_out"] and again.metrics["avg_reward"] == pytest.approx(fixed["avg_reward"])
     assert fixed["difference"] == pytest.approx(comparison["trained_greedy"]["avg_reward"] - fixed["avg_reward"])
+
+
+@pytest.mark.parametrize("part", ["vision", "connector"])
+def test_a_model_that_has_learned_to_see_is_compared_with_its_own_features(small, tmp_path, part):
+    settings = {"train_parts": [part], "lora_rank": 0, "rewards": luck, "max_turns": 1, "val_questions": 1}
+    best = train(small(steps=1, accumulation=1, compare_questions=2, **settings), tmp_path)
+    options = {"data": "generated:easy/test", "limit": 2, "dtype": "float32", "progress": False}
+    evaluate(f"hf:{best}", out=tmp_path / "alone", **options)
+    start, trained, alone = (
+        {one.index: one.turns[0].details["probabilities"]["A"] for one in Run(tmp_path / name).episodes()}
+        for name in ("comparison/warm_start_greedy", "comparison/trained_greedy", "alone")
+    )
+    assert trained == pytest.approx(alone, abs=1e-5) and start != pytest.approx(alone, abs=1e-4)
 
 
 def test_the_demo_writes_a_comparison_that_evaluation_confirms(tmp_path, cli):
