@@ -9,6 +9,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
 from sate_agents.config import Config
+from sate_agents.policy import Episode
 from sate_gym.core.arguments import EnvSettings
 from sate_gym.core.errors import SettingError
 from sate_gym.core.registry import Registry
@@ -63,6 +64,14 @@ class TrainingRules:
     def scene(self, benchmark: Benchmark, index: int) -> Hashable | None:
         """Equal for episodes that show the same scene. None if that is not known."""
         return None
+
+    def going_on(self, recipe: Any, episode: Episode) -> Any:
+        """An action that keeps an episode going, from which its greatest length is planned. None if none is known."""
+        return None
+
+    def text_length(self, benchmark: Benchmark, index: int) -> int:
+        """How many characters of its own an episode's prompt has, if that is known without playing it."""
+        return 0
 
     def demonstrations(self, recipe: Any) -> Any:
         """What `recipe.demonstrations` names, if the benchmark reads that in a way of its own.

@@ -8,6 +8,7 @@ import numpy as np
 from sate_agents.policy import Episode
 from sate_agents.sate.prompts import Prompt
 from sate_gym.runs.benchmark import Benchmark
+from sate_gym.sate.records import Action
 from train_grpo.config import Recipe
 from train_grpo.data import TrainingSet
 from train_grpo.rules import TrainingRules
@@ -34,6 +35,13 @@ class ActiveRules(TrainingRules):
     def scene(self, benchmark: Benchmark, index: int) -> Hashable:
         question = benchmark.labels(index)
         return question.dataset, question.scene
+
+    def going_on(self, recipe: Recipe, episode: Episode) -> Action | None:
+        return next((move for move in (Action.LEFT, Action.RIGHT) if episode.info["action_mask"][move]), None)
+
+    def text_length(self, benchmark: Benchmark, index: int) -> int:
+        question = benchmark.labels(index)
+        return len(question.text) + sum(map(len, question.options))
 
     def single_turn(self, recipe: Recipe, data: Any) -> TrainingSet:
         return open_single_turn(recipe, data)

@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from sate_agents.policy import Episode
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.runs.benchmark import Benchmark
+from sate_gym.svag.actions import GroundingAction, look
 from train_grpo.config import Recipe
 from train_grpo.rules import TrainingRules
 
@@ -23,6 +25,11 @@ class GroundingRules(TrainingRules):
             yield "Only a judge can choose a letter. Leave decoding=choose out, or teach one with demonstrate=judge."
         if judging and recipe.steps:
             yield "GRPO plays direct grounding, which would undo a judge's warm start. Add --set steps=0."
+
+    def going_on(self, recipe: Recipe, episode: Episode) -> GroundingAction | None:
+        """Each look is at other frames."""
+        looking = recipe.mode == "active" and episode.turn < episode.max_turns
+        return look(1 + episode.turn, int(episode.observation["video_length"])) if looking else None
 
     def demonstrations(self, recipe: Recipe) -> Any:
         from train_grpo.svag.demonstrations import SvagDemonstrations
