@@ -49,6 +49,8 @@ class Prompting(Group, frozen=True):
 
     prompt: Annotated[str, STORED, Location(("letter", "think", "plain"))] = "letter"
     """`letter` asks for the answer alone, and `think` for reasoning first. Anything else is the path of a template."""
+    think_tag: Annotated[Literal["think", "thinking"], STORED] = "think"
+    """The tag that a prompt asks for around reasoning. Qwen3-VL's Instruct models write only `<thinking>`."""
     blind: bool = False
     """Send the words without any picture, for a baseline that shows what the wording alone gives away."""
 

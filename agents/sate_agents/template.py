@@ -20,14 +20,19 @@ IMAGES = f"\0{secrets.token_hex(8)}\0"
 
 
 class Template:
-    """A file that may extend the built-in ones in `folder`. One without blocks is the `user` block."""
+    """A file that may extend the built-in ones in `folder`. One without blocks is the `user` block.
 
-    def __init__(self, path: Path, folder: Path, cure: str) -> None:
-        self.path, self._folder = path, folder
-        self._environment = ImmutableSandboxedEnvironment(
-            loader=jinja2.FileSystemLoader(folder), undefined=jinja2.StrictUndefined, trim_blocks=True
+    `think_tag` takes the place of `<think>` in the wording, though not in what is filled into it.
+    """
+
+    def __init__(self, path: Path, folder: Path, cure: str, think_tag: str = "think") -> None:
+        self.path, self._folder, self._think_tag = path, folder, think_tag
+        files = jinja2.FileSystemLoader(folder)
+        loader = jinja2.FunctionLoader(lambda name: self._tagged(files.get_source(self._environment, name)[0]))
+        self._environment: jinja2.Environment = ImmutableSandboxedEnvironment(
+            loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True
         )
-        source = "\n".join(read_text(path, MAX_TEMPLATE_BYTES).replace("\r\n", "\n").split("\r"))
+        source = self._tagged("\n".join(read_text(path, MAX_TEMPLATE_BYTES).replace("\r\n", "\n").split("\r")))
         try:
             self._template = self._environment.from_string(source)
         except (jinja2.TemplateSyntaxError, RecursionError) as error:
@@ -55,10 +60,13 @@ class Template:
         parts: tuple[str | Picture, ...] = (before, *images, after)
         return Message("user", tuple(part for part in parts if part != ""))
 
+    def _tagged(self, source: str) -> str:
+        return source.replace("<think>", f"<{self._think_tag}>").replace("</think>", f"</{self._think_tag}>")
+
     def _inherited(self, source: str) -> list[str]:
         sources = []
         for name in jinja2.meta.find_referenced_templates(self._environment.parse(source)):
             if name and (self._folder / name).is_file():
-                parent = (self._folder / name).read_text(encoding="utf-8")
+                parent = self._tagged((self._folder / name).read_text(encoding="utf-8"))
                 sources += [parent, *self._inherited(parent)]
         return sources

@@ -87,6 +87,11 @@ def open_thought(prompt: str) -> str:
     return next((marker.opening for marker in MARKERS if ending.endswith(marker.opening.lower())), "")
 
 
+def closing_of(opening: str) -> str:
+    """The marker that ends a thought which `open_thought` has found."""
+    return next(marker.closing for marker in MARKERS if marker.opening == opening)
+
+
 def may_open_thought(template: str, prompt: str) -> bool:
     """Whether a chat template provides for thinking, and the prompt that it made has not closed the thought already."""
     ending = prompt.rstrip().lower()

@@ -113,5 +113,5 @@ class Sampler(ChatModel):
         if call.letters:
             return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage)
         if self.was_cut_off(call):
-            return Reply(self.formatter.decode(call.tokens), status="cut_off", usage=usage)
+            return Reply(self.formatter.decode(call.tokens, cut_off=True), status="cut_off", usage=usage)
         return Reply(self.formatter.decode(call.tokens[:-1]), usage=usage)

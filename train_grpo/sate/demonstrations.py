@@ -149,7 +149,7 @@ class DemonstrationFile:
 def prompt_of(recipe: Recipe) -> Prompt:
     """The prompt that the recipe's policy plays with."""
     choosing = recipe.decoding == "choose"
-    return Prompt(recipe.prompt, recipe.last_turn, choosing=choosing)
+    return Prompt(recipe.prompt, recipe.last_turn, choosing=choosing, think_tag=recipe.think_tag)
 
 
 def check_evidence(questions: Episodes) -> None:
@@ -173,7 +173,8 @@ def known_evidence(question: Question) -> Evidence:
 
 
 def _reply(recipe: Recipe, action: Action, reasoning: str = "") -> str:
-    return f"<think>{reasoning}</think>\n\\boxed{{{action.letter}}}" if recipe.reasons else action.letter
+    tag = recipe.think_tag
+    return f"<{tag}>{reasoning}</{tag}>\n\\boxed{{{action.letter}}}" if recipe.reasons else action.letter
 
 
 def _action(value: Any) -> Action:

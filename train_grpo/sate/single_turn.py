@@ -8,16 +8,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
 from sate_agents.chat import ChatModel
+from sate_agents.config import STORED_FILE
 from sate_agents.policy import Episode
 from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
+from sate_agents.sate.prompts import Prompt
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import read_text, replacing, write_json
 from sate_gym.core.images import Pixels, Size, fit, load_rgb
+from sate_gym.core.reasoning import closing_of
 from sate_gym.core.references import is_reference
 from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.sate import suffices
@@ -32,7 +36,7 @@ from train_grpo.sampling.scheduler import RunningEpisode
 
 ROW_PROMPTS = Path(__file__).with_name("row_prompts")
 _MOVES = Action.LEFT.letter + Action.RIGHT.letter
-_REASONED = re.compile(r"\s*<think>(?:(?!</?think>).)*</think>\s*\\boxed\{\s*[A-EXY]\s*\}\s*", re.DOTALL)
+_REASONED = re.compile(r"\s*<(think|thinking)>(?:(?!</?\1>).)*</\1>\s*\\boxed\{\s*[A-EXY]\s*\}\s*", re.DOTALL)
 _LETTER = re.compile(r"\s*[A-EXY]\s*")
 
 
@@ -68,6 +72,10 @@ class FirstViews(Episodes):
                 "declare their `evidence`. Add it to these, or set method=multi-turn.",
                 lacking,
             )
+
+    def play_with(self, model: ChatModel) -> None:
+        _check_tag(self.recipe, model)
+        super().play_with(model)
 
     def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         question = self.benchmark.labels(index)
@@ -113,6 +121,7 @@ class Rows(TrainingSet):
 
     def play_with(self, model: ChatModel) -> None:
         """The built-in styles say nothing of exploring where there is no ring, so rows have their own forms of them."""
+        _check_tag(self.recipe, model)
         config, own = self.recipe.config, ROW_PROMPTS / f"{self.recipe.prompt.lower()}.jinja"
         if self.recipe.prompt_file is None:
             config = config.replace(prompt=own)
@@ -187,9 +196,10 @@ def _rewarded(
     """
     letter, recipe = Action(decision.action).letter, played.recipe
     correct, explored = letter in set(right), letter in set(exploring)
+    formatter = getattr(played.model, "formatter", None)
     terms = {
         "accuracy": float(correct),
-        "format": format_reward(decision.reply or "", reasons),
+        "format": format_reward(decision.reply or "", reasons, formatter.open_thought if formatter else ""),
         "action": float(explored and (correct or recipe.action_reward_on == "all")),
     }
     reward = sum(weight * terms[term] for term, weight in recipe.reward_weights.items())
@@ -202,10 +212,38 @@ def _rewarded(
     return played.rewarded(episode, terms, {"reward": reward, **figures}, record)
 
 
-def format_reward(reply: str, reasons: bool) -> float:
+def format_reward(reply: str, reasons: bool, opened: str = "") -> float:
     r"""Whether a reply is `<think>…</think>` then `\boxed{LETTER}`, or a letter alone if no reasoning was asked for.
+
+    `<thinking>` will do as well. `opened` is the marker of a thought that the chat template has begun for the model:
+    the reply must then close that thought, and go on to the box or the letter.
 
     >>> format_reward(r"<think>The sofa is hidden.</think> \boxed{C}", True), format_reward("C", True)
     (1.0, 0.0)
+    >>> format_reward(r"The sofa is hidden.</think> \boxed{C}", True, opened="<think>")
+    1.0
     """
+    if opened:
+        thought, _, answer = reply.partition(closing_of(opened))
+        reply = f"<think>{thought}</think>{answer}" if reasons else answer
     return float(bool((_REASONED if reasons else _LETTER).fullmatch(reply)))
+
+
+def first_prompt(recipe: Recipe) -> str:
+    """The words that a model is told on the first turn of a sample question."""
+    view = {"image": np.zeros((1, 1, 3), np.uint8), "num_views": 4, "question": "?", "options": tuple("12345")}
+    prompt = Prompt(recipe.prompt, think_tag=recipe.think_tag)
+    return "".join(message.text for message in prompt.conversation(Episode([view], [{}], 2)))
+
+
+def _check_tag(recipe: Recipe, model: ChatModel) -> None:
+    """A model that shares its tokenizer with one that thinks has a token for `<think>`, and has learned to avoid it."""
+    formatter = getattr(model, "formatter", None)
+    paid = recipe.format_weight and not recipe.demonstrations and "<think>" in first_prompt(recipe)
+    avoids = paid and formatter and "<think>" in formatter.tokenizer.get_added_vocab() and not formatter.may_think
+    trained_here = Path(recipe.model, STORED_FILE).expanduser().exists()  # and so perhaps taught the tag
+    if avoids and not trained_here:
+        raise SettingError(
+            f"{recipe.model} reserves <think> for a mode of thinking that its chat template does not turn on. Such "
+            "models do not write the tag when asked, and so earn no format reward. Add --set think_tag=thinking."
+        )

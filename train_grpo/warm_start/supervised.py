@@ -11,6 +11,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 
 from sate_agents.chat import Message
 from sate_agents.models.local.formatting import Formatter
+from sate_gym.core.reasoning import closing_of, reasoning_in, without_reasoning
 from train_grpo import models
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
@@ -110,6 +111,9 @@ def reply_tokens(formatter: Formatter, reply: str) -> list[int]:
     """A reply as the chat template writes one: with any space before it, and the token that ends a turn."""
     asked, tokenizer = Message("user", ("?",)), formatter.tokenizer
     opening = formatter.text([asked])
+    if opened := formatter.open_thought:  # the reply then goes on inside that thought, and must close it
+        reply = f"{reasoning_in(reply)}\n{closing_of(opened)}\n\n{without_reasoning(reply).strip()}"
+        opening = opening.rstrip()[: -len(opened)]
     lead, _, rest = formatter.text([asked, Message("assistant", ("§",)), asked])[len(opening) :].partition("§")
     closing = tokenizer.encode(rest, add_special_tokens=False)
     end = closing[0] if closing and closing[0] in tokenizer.added_tokens_decoder else tokenizer.eos_token_id

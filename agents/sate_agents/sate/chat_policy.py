@@ -65,7 +65,7 @@ class ChatPolicy(Policy):
         self.model, self.reader = model, reader
         self.config = config = config or Config()
         chat, choosing = config.group(SateChatSettings), config.decoding == "choose"
-        self.prompt = Prompt(chat.prompt, chat.last_turn, blind=chat.blind, choosing=choosing)
+        self.prompt = Prompt(chat.prompt, chat.last_turn, blind=chat.blind, choosing=choosing, think_tag=chat.think_tag)
         if choosing and self.prompt.style == "think":
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self._parser, self._max_tokens = chat.parser, config.max_tokens

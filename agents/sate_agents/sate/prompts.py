@@ -33,7 +33,13 @@ class Prompt:
     """
 
     def __init__(
-        self, name: str = "letter", last_turn: bool | None = None, *, blind: bool = False, choosing: bool = False
+        self,
+        name: str = "letter",
+        last_turn: bool | None = None,
+        *,
+        blind: bool = False,
+        choosing: bool = False,
+        think_tag: str = "think",
     ) -> None:
         self._blind, self._choosing = blind, choosing
         builtin = name.lower() in STYLES
@@ -41,7 +47,7 @@ class Prompt:
         if not self.path.is_file():
             raise SettingError(f"The prompt {quoted(name)} is neither a file nor one of: {', '.join(STYLES)}.")
         self.style = name.lower() if builtin else "file"
-        self._template = Template(self.path, TEMPLATES, _HELP)
+        self._template = Template(self.path, TEMPLATES, _HELP, think_tag)
         self.fingerprint = self._template.fingerprint
         self.last_turn = (
             (self.style == "think" or "retry" in self._template.own_blocks) if last_turn is None else last_turn

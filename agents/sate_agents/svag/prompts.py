@@ -42,7 +42,7 @@ class Wording:
         path = Path(prompting.prompt).expanduser() if self.style == "file" else own
         if not path.is_file():
             raise SettingError(f"The prompt {quoted(prompting.prompt)} is neither a file nor one of: plain, think.")
-        self._template = Template(path, TEMPLATES, HELP)
+        self._template = Template(path, TEMPLATES, HELP, prompting.think_tag)
         self._check(samples)
         self.settings: dict[str, Any] = {
             "prompt": self.style,

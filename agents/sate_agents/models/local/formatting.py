@@ -13,7 +13,7 @@ from PIL import Image
 from sate_agents.chat import Message, Picture, Request
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.images import LANCZOS
-from sate_gym.core.reasoning import is_marker, may_open_thought, open_thought
+from sate_gym.core.reasoning import is_marker, may_open_thought, open_thought, without_reasoning
 
 _SPLITTING_OPTIONS = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan", "do_split_image")
 _NOT_VARIABLES = ("chat_template", "conversation", "messages", "tokenize", "add_generation_prompt", "processor_kwargs")
@@ -126,12 +126,16 @@ class Formatter:
             )
         return text
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        """A reply's text. Of the special tokens, only markers of thinking and of answers are kept."""
-        if not self._markers:
-            return str(self.tokenizer.decode(tokens, skip_special_tokens=True)).strip()
-        text = self.tokenizer.decode(tokens, skip_special_tokens=False)
-        return self._special.sub(lambda match: match[0] if match[0] in self._markers else "", text).strip()
+    def decode(self, tokens: Sequence[int], cut_off: bool = False) -> str:
+        """A reply's text. Of the special tokens, only markers of thinking and of answers are kept.
+
+        One that is `cut_off` inside the template's own thought gets its marker, or it would be read as an answer.
+        """
+        text = str(self.tokenizer.decode(tokens, skip_special_tokens=not self._markers))
+        if self._markers:
+            text = self._special.sub(lambda match: match[0] if match[0] in self._markers else "", text)
+        text = text.strip()
+        return self.open_thought + text if cut_off and without_reasoning(text) == text else text
 
     def tokens(self, text: str) -> list[int]:
         """Token ids, with one placeholder for each picture."""

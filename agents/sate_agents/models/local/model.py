@@ -20,7 +20,7 @@ from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, Lo
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
 from sate_agents.settings import Decoding, Prompting, Sampling
 from sate_gym.core.errors import SateGymWarning, SettingError
-from sate_gym.core.reasoning import begins_thought, without_reasoning
+from sate_gym.core.reasoning import begins_thought
 from sate_gym.runs.records import Usage
 
 OPENINGS = 8
@@ -182,10 +182,8 @@ class LocalModel(ChatModel):
                 f"The conversation has {prompt_tokens:,} tokens, and the model's context is {context:,}. "
                 "Use --no-image-splitting or a smaller --model-image-size."
             )
-        text = self.formatter.decode(draft.tokens[:-1] if draft.ended else draft.tokens)
         cut_off = not (draft.ended or self._choosing)
-        if cut_off and without_reasoning(text) == text:
-            text = self.formatter.open_thought + text  # or the rules would take an unfinished thought for the answer
+        text = self.formatter.decode(draft.tokens[:-1] if draft.ended else draft.tokens, cut_off)
         # What was borrowed from another episode depends on the order of play, which a run's figures must not.
         usage = Usage(prompt_tokens, len(draft.tokens), 0 if _is_first_turn(request) else draft.cached_tokens, 1)
         by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
