@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from train_grpo.config import Recipe, load_recipe
     from train_grpo.rules import TrainingRules, register_training_rules
-    from train_grpo.training import train
+    from train_grpo.training import dry_run, train
 
-__all__ = ["Recipe", "TrainingRules", "load_recipe", "register_training_rules", "train"]
-_HOMES = {"train": "training", "Recipe": "config", "load_recipe": "config"}
+__all__ = ["Recipe", "TrainingRules", "dry_run", "load_recipe", "register_training_rules", "train"]
+_HOMES = {"train": "training", "dry_run": "training", "Recipe": "config", "load_recipe": "config"}
 
 
 def __getattr__(name: str) -> Any:

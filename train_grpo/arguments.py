@@ -9,8 +9,8 @@ from typing import Any
 from transformers import TrainingArguments
 from trl.trainer.grpo_config import GRPOConfig
 
-from sate_agents.ranks import launched_rank
 from sate_gym.core.errors import SettingError, quoted
+from train_grpo.batches import check_batches, in_passes, pass_size, warm_examples
 from train_grpo.config import Recipe
 
 
@@ -22,7 +22,6 @@ def _shared(recipe: Recipe, folder: Path) -> dict[str, Any]:
         "use_cpu": recipe.device == "cpu",
         "bf16": recipe.in_bf16,
         "activation_checkpointing": recipe.activation_checkpointing,
-        "gradient_accumulation_steps": recipe.accumulation,
         "logging_steps": recipe.log_every,
         "logging_nan_inf_filter": False,
         "disable_tqdm": True,
@@ -75,15 +74,10 @@ _IGNORED = re.compile(
 _SERVED_BY = {"gradient_accumulation_steps": "accumulation", "logging_steps": "log_every", "use_cpu": "device"}
 
 
-def check_arguments(recipe: Recipe) -> None:
+def check_arguments(recipe: Recipe, processes: int) -> None:
     """Say now, before anything is read or loaded, if TRL would refuse or ignore something."""
-    processes, known = launched_rank().count, [field.name for field in dataclasses.fields(GRPOConfig)]
-    episodes = recipe.batch_size * recipe.trl.get("steps_per_generation", recipe.accumulation) * processes
-    if "generation_batch_size" not in recipe.trl and isinstance(episodes, int) and episodes % recipe.group_size:
-        raise SettingError(
-            f"A step has {episodes} episodes (batch_size {recipe.batch_size} × accumulation {recipe.accumulation} × "
-            f"{processes} processes), which do not make whole groups of {recipe.group_size}. Change one of them."
-        )
+    known = [field.name for field in dataclasses.fields(GRPOConfig)]
+    check_batches(recipe, processes)
     for name in recipe.trl:
         if own := (_OURS | _SERVED_BY).get(name) or (name in ("seed", "bf16", "activation_checkpointing") and name):
             raise SettingError(f"trl.{name} is given by the recipe. Set {own} instead.")
@@ -96,8 +90,23 @@ def check_arguments(recipe: Recipe) -> None:
             raise SettingError(f"trl.{name} cannot be used, as sate-gym does that part itself. Leave it out.")
 
 
+def check_with_trl(recipe: Recipe) -> None:
+    """Let TRL itself look at the `trl` settings, on a machine that need have no GPU."""
+    if own := {name: value for name, value in recipe.trl.items() if name != "tf32"}:  # it would look for the GPU
+        on_cpu = recipe.replace(device="cpu", bf16=False, report_to="none", trl=own)
+        grpo_arguments(on_cpu, Path("unused"), resuming=False)
+
+
+def join_processes(recipe: Recipe, folder: Path) -> int:
+    """Wait for the training's other processes, and return how many there are in all."""
+    return int(TrainingArguments(**_shared(recipe, folder), report_to="none").world_size)
+
+
 def grpo_arguments(recipe: Recipe, folder: Path, resuming: bool) -> GRPOConfig:
+    check_batches(recipe, processes := join_processes(recipe, folder))
+    recipe = in_passes(recipe, processes)
     ours = {theirs: getattr(recipe, name) for theirs, name in _OURS.items()} | _FIXED
+    ours["gradient_accumulation_steps"] = recipe.accumulation // processes
     # TRL's default weighs an episode by the product of all its tokens' ratios, which rounding alone drives towards 0.
     usual = {"vllm_importance_sampling_mode": "token_truncate", "eval_on_start": not resuming}
     try:
@@ -108,13 +117,17 @@ def grpo_arguments(recipe: Recipe, folder: Path, resuming: bool) -> GRPOConfig:
         raise SettingError(f"TRL refuses {', '.join(f'trl.{name}' for name in recipe.trl)}: {error}") from error
 
 
-def warm_start_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
+def warm_start_arguments(recipe: Recipe, folder: Path, most: int | None = None) -> TrainingArguments:
+    """`most` is the most episodes that fit in a pass."""
+    processes, wanted = join_processes(recipe, folder), recipe.warm_batch_size or recipe.batch_size
+    size = pass_size(warm_examples(recipe), processes, min(wanted, most or wanted))
     return TrainingArguments(
         **_shared(recipe, folder),
         max_steps=recipe.warm_steps,
         learning_rate=recipe.warm_learning_rate,
         warmup_steps=recipe.warm_steps // 20,
-        per_device_train_batch_size=recipe.warm_batch_size or recipe.batch_size,
+        per_device_train_batch_size=size,
+        gradient_accumulation_steps=warm_examples(recipe) // (size * processes) or 1,
         save_strategy="no",
         save_total_limit=2,  # the older checkpoint is deleted before the newer one is marked as complete
         report_to="none",

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-_DATA, _OWN = "More about the data", "Parts of your own"
+_PLAN, _DATA, _OWN = "Plan first", "More about the data", "Parts of your own"
 
 
 def _under(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
@@ -22,7 +22,7 @@ def train(
             help="A built-in recipe, such as cpu-search, smolvlm-search, multi-turn or paper, or a file of settings.",
         ),
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="A model on the Hub, or a checkpoint's folder.")] = None,
     data: Annotated[
         list[str] | None,
@@ -32,6 +32,14 @@ def train(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting of the recipe. Repeatable.")
     ] = None,
+    dry_run: Annotated[
+        bool,
+        _under(_PLAN, "Check everything, and say what the training needs. It takes no weights or GPU.", "--dry-run"),
+    ] = False,
+    gpus: Annotated[
+        str | None, _under(_PLAN, "The GPUs to plan for, as in 4xH100 or 2x48GB.", metavar="COUNTxKIND")
+    ] = None,
+    fsdp: Annotated[bool, _under(_PLAN, "Plan for weights that are sharded over those GPUs.", "--fsdp")] = False,
     val_data: Annotated[
         list[str] | None, _under(_DATA, "What chooses the best checkpoint. By default, the val split.", metavar="PATH")
     ] = None,
@@ -55,6 +63,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model with GRPO. Run the same command again to resume."""
+    from sate_gym.core.errors import SettingError
     from sate_gym.core.setting_files import parse_assignments
     from train_grpo import training
 
@@ -73,6 +82,13 @@ def train(
     overrides = parse_assignments(assignments or []) | {
         name: value for name, value in flags.items() if value is not None
     }
+    if dry_run:
+        print(training.dry_run(recipe, out, **overrides | {"gpus": gpus, "fsdp": fsdp}))
+        return
+    if gpus is not None or fsdp:
+        raise SettingError("--gpus and --fsdp go with --dry-run. To train on several GPUs, use accelerate launch.")
+    if out is None:
+        raise typer.BadParameter("Name a folder for the training, or add --dry-run.", param_hint="--out")
     try:
         training.train(recipe, out, **overrides)
     except KeyboardInterrupt:

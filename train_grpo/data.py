@@ -57,6 +57,7 @@ class TrainingSet(ABC):
 
     Attributes:
         indices: The questions' numbers. None if there is no end to them.
+        in_flight: The most episodes that are played at once.
         weights: Of each term of the reward.
         parts: The sets of one source each that this one is made of.
         splits: Those that the data declares. None for data that can only be meant for training.
@@ -69,6 +70,7 @@ class TrainingSet(ABC):
 
     def __init__(self, recipe: Recipe, summary: DataSummary, indices: Sequence[int] | None) -> None:
         self.recipe, self.summary, self.indices = recipe, summary, indices
+        self.in_flight: int = recipe.rollout_batch
         self.user_rewards = UserRewards(recipe.rewards)
         self.weights: Mapping[str, float] = {ENVIRONMENT: 1.0, **self.user_rewards.weights}
         self.parts: Sequence[TrainingSet] = [self]
@@ -83,9 +85,9 @@ class TrainingSet(ABC):
         self.model, self.policy = model, make_policy(model, self.recipe.env, self.recipe.config)
 
     def play(self, indices: Sequence[int], seeds: Sequence[int]) -> list[RewardedEpisode]:
-        """Play these questions, with up to `rollout_batch` in flight."""
+        """Play these questions, with up to `in_flight` at once."""
         episodes = (self.start(index, seed) for index, seed in zip(indices, seeds, strict=True))
-        return run_episodes(episodes, self.recipe.rollout_batch, self.model)
+        return run_episodes(episodes, self.in_flight, self.model)
 
     def play_drawn(self, draws: Sequence[int], members: Sequence[int]) -> list[RewardedEpisode]:
         """The members of a group share a draw, and so a question, and differ in their luck."""
@@ -123,6 +125,10 @@ class TrainingSet(ABC):
         """The sum of an episode's weighted terms, by which GRPO ranks it in its group."""
         return sum(self.weights[name] * value for name, value in episode.rewards.items())
 
+    def wordiest(self) -> int | None:
+        """The question with the longest text, if that can be told without playing them all."""
+        return None
+
     def scenes(self) -> set[Hashable]:
         """What the questions are about, as far as that is known."""
         return set()
@@ -154,6 +160,10 @@ class Episodes(TrainingSet):
     def scenes(self) -> set[Hashable]:
         listed = () if scheme_of(self.given) else self.indices or ()  # named data is made on demand, split by split
         return {self._rules.scene(self.benchmark, index) for index in listed} - {None}
+
+    def wordiest(self) -> int | None:
+        listed = () if scheme_of(self.given) else self.indices or ()
+        return max(listed, key=lambda index: self._rules.text_length(self.benchmark, index), default=None)
 
     def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         rollout = Rollout(self.episodes, index, self.policy.access, seed, threading.Event())

@@ -10,6 +10,7 @@ from typing import Any
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import locked, read_json, read_text, write_json
 from sate_gym.core.settings import Location
+from train_grpo.batches import step_episodes, tied_to_passes
 from train_grpo.config import Recipe, as_json
 from train_grpo.settings import CONTENT, FREE
 
@@ -17,6 +18,7 @@ FORMAT = 1
 MANIFEST, LOCK, COMPLETE = "training.json", ".training.lock", "complete"
 _RULES = 2
 """Recorded among the facts. Release 0.1.0 recorded none, and worded its prompts and chose its validation otherwise."""
+_STEP, _SHARING = "episodes_in_a_step", ("batch_size", "warm_batch_size", "processes")
 
 
 class Folder:
@@ -37,27 +39,42 @@ class Folder:
         """
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            own = (LOCK, f".{MANIFEST}.")
-            if not (self.path / MANIFEST).exists() and any(not p.name.startswith(own) for p in self.path.iterdir()):
-                raise SettingError(f"{self.path}: holds something that is not a training. Give a new or empty folder.")
+            self._check_ours()
         except OSError as error:
             raise SateGymError(f"{self.path}: cannot be written ({error.strerror}). Give another --out.") from error
-        settings, facts = recipe.flat(), {**facts, "prompt_text": _prompt_fingerprint(recipe), "rules": _RULES}
         busy = f"{self.path}: another training is running here. Wait, or give another --out."
         with locked(self.path / LOCK, busy=busy):
-            checkpoints = [*_checkpoints(self.path), *_checkpoints(self.warm_checkpoints)]
-            unfinished = [checkpoint for checkpoint in checkpoints if not (checkpoint / COMPLETE).exists()]
-            if len(unfinished) < len(checkpoints) or self.warm_start.exists():
-                self._check_same(settings, facts)
-            else:
+            if not self.resumes(recipe, facts):
                 shutil.rmtree(self.rollouts, ignore_errors=True)
-            for checkpoint in unfinished:
-                shutil.rmtree(checkpoint)
-            manifest = {"format": FORMAT, "recipe": settings, "facts": facts, "cautions": cautions}
+            for checkpoint in (*_checkpoints(self.path), *_checkpoints(self.warm_checkpoints)):
+                if not (checkpoint / COMPLETE).exists():
+                    shutil.rmtree(checkpoint)
+            manifest = {"format": FORMAT, "recipe": recipe.flat(), "facts": _all(facts, recipe), "cautions": cautions}
             write_json(self.path / MANIFEST, manifest)
             yield
 
-    def _check_same(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+    def resumes(self, recipe: Recipe, facts: Mapping[str, Any]) -> bool:
+        """Whether this training has begun here. Nothing is changed, and another's work is refused."""
+        self._check_ours()
+        checkpoint, warming = last_checkpoint(self.path), last_checkpoint(self.warm_checkpoints)
+        if not (checkpoint or warming or self.warm_start.exists()):
+            return False
+        same_passes = bool(warming or tied_to_passes(recipe) or recipe.trl.get("steps_per_generation"))
+        facts = _all(facts, recipe)
+        sharded = any(checkpoint.glob("*fsdp*")) if checkpoint else facts["fsdp"]
+        self._check_same(recipe.flat(), facts, same_passes, {"fsdp": sharded})
+        return True
+
+    def _check_ours(self) -> None:
+        if self.path.exists() and not (self.path / MANIFEST).exists():
+            own = (LOCK, f".{MANIFEST}.")
+            if not self.path.is_dir() or any(not path.name.startswith(own) for path in self.path.iterdir()):
+                raise SettingError(f"{self.path}: holds something that is not a training. Give a new or empty folder.")
+
+    def _check_same(
+        self, settings: Mapping[str, Any], facts: Mapping[str, Any], same_passes: bool, found: Mapping[str, Any]
+    ) -> None:
+        """`found` has the facts that the checkpoints themselves show."""
         path = self.path / MANIFEST
         stored = read_json(path)
         if not isinstance(stored, dict) or str(stored.get("format")) != str(FORMAT):
@@ -70,7 +87,11 @@ class Folder:
                 f"{self.path}: holds a training under the rules of release 0.1.0, which cannot be resumed. Its "
                 f"checkpoints can still be evaluated. To train, give {another}."
             )
-        before, wanted = _deciding(stored["recipe"]) | stored["facts"], _deciding(settings) | {**facts}
+        try:
+            before = _by_step(_deciding(stored["recipe"]) | stored["facts"] | {**found}, same_passes)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{path}: is damaged. Restore it, or give another --out.") from error
+        wanted = _by_step(_deciding(settings) | {**facts}, same_passes)
         changes = [
             f"{name} was {quoted(before.get(name), 200)}, and is now {quoted(wanted.get(name), 200)}"
             for name in sorted(before.keys() | wanted.keys())
@@ -100,6 +121,23 @@ def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
         if not located and FREE not in field.marks:
             deciding[name] = settings.get(name, as_json(field.default))
     return deciding
+
+
+def _all(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
+    own = {"prompt_text": _prompt_fingerprint(recipe), "rules": _RULES, _STEP: step_episodes(recipe)}
+    return {"fsdp": False, **facts, **own}
+
+
+def _by_step(values: dict[str, Any], same_passes: bool) -> dict[str, Any]:
+    """With what a step holds in the place of how it is shared out, unless that must stay the same too."""
+    scale = 1 if values.pop(_STEP, None) else values.get("processes", 1)  # in 0.2.0, every process added its passes
+    passes, size = values.pop("accumulation") * scale, values["batch_size"]
+    values["batch_size × accumulation"] = size * passes
+    if values["warm_batch_size"]:
+        values["warm_batch_size × accumulation"] = values["warm_batch_size"] * passes
+    if sampled := dict(values["trl"]).get("steps_per_generation"):
+        values["trl"] = values["trl"] | {"steps_per_generation": sampled * scale}
+    return {name: value for name, value in values.items() if same_passes or name not in _SHARING}
 
 
 def _prompt_fingerprint(recipe: Recipe) -> str:

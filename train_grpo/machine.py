@@ -6,7 +6,8 @@ import re
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from train_grpo.config import Recipe
 from train_grpo.sampling.vllm_client import VllmClient
 from train_grpo.settings import TINY, VllmServer
 
-_WITHOUT_GPU = "Try --recipe cpu-search, or name a small model and add --set device=cpu."
+_WITHOUT_GPU = "Add --dry-run to plan it here, try --recipe cpu-search, or name a small model and add --set device=cpu."
 _FULL_DISK = re.compile(
     r"No space left|quota exceeded|not enough space|failed writing file|unexpected pos \d+ vs", re.I
 )
-_CHECKPOINT_BYTES_PER_WEIGHT = 12
+CHECKPOINT_BYTES_PER_WEIGHT = 12
 """The weight itself and the optimiser's two moments, in 32 bits each."""
 
 
@@ -37,21 +38,51 @@ def check_machine(recipe: Recipe, without_gpu: str = _WITHOUT_GPU) -> None:
         raise SettingError(f"This needs a GPU, and PyTorch finds none. Nothing was downloaded. {without_gpu}")
     if recipe.device == "gpu" and recipe.in_bf16 and not cuda.is_bf16_supported(including_emulation=False):
         raise SettingError(f"The {cuda.get_device_name()} lacks bfloat16. Add --set bf16=false, or use a newer GPU.")
-    for module in ("transformers", "accelerate", "peft", "trl", "matplotlib"):
+    for lack in missing_packages(recipe):
+        raise SettingError(lack)
+    if recipe.vllm_url:
+        VllmClient(recipe.group(VllmServer)).check(recipe.temperature)
+    from train_grpo.sampling import sharding
+
+    if sharding.wanted():
+        check_shardable(recipe)
+
+
+def missing_packages(recipe: Recipe) -> Iterator[str]:
+    """A sentence for each that only this recipe needs. One that every training needs is an error at once."""
+    for module in ("torch", "transformers", "accelerate", "peft", "trl", "matplotlib"):
         require(module, "train")
     if recipe.report_to == "tensorboard":
         require("tensorboard", "train")
     for wanted, module, package in (
         (recipe.report_to == "wandb", "wandb", "wandb"),
         (recipe.vllm, "vllm", "'sate-gym[vllm]'"),
+        (recipe.quantization, "bitsandbytes", "'sate-gym[quantize]'"),
     ):
         if wanted and importlib.util.find_spec(module) is None:
-            raise SettingError(f"This recipe asks for {module}, which is not installed. Run: pip install {package}")
-    if recipe.vllm_url:
-        VllmClient(recipe.group(VllmServer)).check(recipe.temperature)
-    from train_grpo.sampling import sharding
+            yield f"This recipe asks for {module}, which is not installed. Run: pip install {package}"
 
-    if sharding.wanted() and (recipe.demonstrations or recipe.warm_start or recipe.model == TINY):
+
+def check_versions() -> None:
+    """Hold the installed libraries to what sate-gym declares. pip lets a later install break that."""
+    from packaging.requirements import Requirement
+
+    try:
+        declared = [Requirement(line) for line in metadata.requires("sate-gym") or ()]
+    except metadata.PackageNotFoundError:  # run from a copy of the source
+        return
+    for wanted in declared:
+        if wanted.marker and any(wanted.marker.evaluate({"extra": extra}) for extra in ("hf", "train", "vllm")):
+            with suppress(metadata.PackageNotFoundError):
+                if not wanted.specifier.contains(found := metadata.version(wanted.name), prereleases=True):
+                    needed = f"{wanted.name}{wanted.specifier}"
+                    raise SettingError(
+                        f"Training needs {needed}, and {found} is installed. Run: pip install '{needed}'"
+                    )
+
+
+def check_shardable(recipe: Recipe) -> None:
+    if recipe.demonstrations or recipe.warm_start or recipe.model == TINY:
         raise SettingError(
             "A warm start cannot run under FSDP. Train without FSDP and with --set steps=0 first, and then give "
             "OUT/warm_start as --model, with no warm start."
@@ -60,7 +91,7 @@ def check_machine(recipe: Recipe, without_gpu: str = _WITHOUT_GPU) -> None:
 
 def check_room(model: Any, folder: Path) -> None:
     """Say before the first step if not even one checkpoint would fit."""
-    needed = _CHECKPOINT_BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    needed = CHECKPOINT_BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     if folder.is_dir() and (free := shutil.disk_usage(folder).free) < needed:
         raise SateGymError(
             f"{folder}: the disk is too full. A checkpoint takes at least {needed / 2**20:,.1f} MiB, and "

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,29 @@ def load(name: str, recipe: Recipe, device: str | None) -> tuple[Any, Formatter]
 
     A `device` of None leaves the placing to FSDP.
     """
-    config, path = recipe.config, Path(name).expanduser()
-    loading = config.group(Loading)
-    checkpoint = Checkpoint(str(path.resolve()) if path.is_dir() else name, loading.trust_remote_code)
+    config = recipe.config
+    checkpoint, loading = open_checkpoint(name, recipe), config.group(Loading)
+    # Without an adapter the weights themselves are updated, and 16 bits would round small updates away.
+    dtype = "bfloat16" if recipe.in_bf16 and recipe.lora_rank else "float32"
+    model = checkpoint.load_base(device, dtype, loading.quantization).eval()
+    if checkpoint.adapter:
+        model = peft.PeftModel.from_pretrained(model, checkpoint.name, is_trainable=True)
+        if only_language_learns(bare(model)) != (set(recipe.train_parts) == {"language"}):
+            raise SettingError(f"{name} adapts other parts than train_parts names. Repeat those it was trained with.")
+    else:
+        model = with_learning_parts(model, recipe)
+    for weight in model.parameters():
+        if weight.requires_grad:  # a connector that is trained whole
+            weight.data = weight.data.float()
+    if recipe.device == "cpu":  # the model cannot tell, as FSDP loads it on the CPU before it goes to the GPUs
+        speed_up(bare(model))
+    return model, formatter_for(checkpoint, config, recipe.device == "cpu")
+
+
+def open_checkpoint(name: str, recipe: Recipe, stand_in: Callable[[Any], Any] | None = None) -> Checkpoint:
+    """All of a model but its weights. Refused if the recipe cannot train it."""
+    path, loading = Path(name).expanduser(), recipe.config.group(Loading)
+    checkpoint = Checkpoint(str(path.resolve()) if path.is_dir() else name, loading.trust_remote_code, stand_in)
     if checkpoint.config.is_encoder_decoder:
         raise SettingError(
             f"{name} is an encoder-decoder model. Train one whose decoder reads the conversation itself."
@@ -45,21 +65,12 @@ def load(name: str, recipe: Recipe, device: str | None) -> tuple[Any, Formatter]
         rank = getattr(peft.PeftConfig.from_pretrained(checkpoint.name), "r", 0)
         if rank != recipe.lora_rank or not rank:
             raise SettingError(f"{name} is an adapter of rank {rank}. To go on training it, set lora_rank={rank}.")
-    # Without an adapter the weights themselves are updated, and 16 bits would round small updates away.
-    dtype = "bfloat16" if recipe.in_bf16 and recipe.lora_rank else "float32"
-    model = checkpoint.load_base(device, dtype, loading.quantization).eval()
-    if checkpoint.adapter:
-        model = peft.PeftModel.from_pretrained(model, checkpoint.name, is_trainable=True)
-        if only_language_learns(bare(model)) != (set(recipe.train_parts) == {"language"}):
-            raise SettingError(f"{name} adapts other parts than train_parts names. Repeat those it was trained with.")
-    else:
-        model = _with_new_adapter(model, recipe) if recipe.lora_rank else _unfrozen(model, recipe)
-    for weight in model.parameters():
-        if weight.requires_grad:  # a connector that is trained whole
-            weight.data = weight.data.float()
-    if recipe.device == "cpu":  # the model cannot tell, as FSDP loads it on the CPU before it goes to the GPUs
-        speed_up(bare(model))
-    return model, formatter_for(checkpoint, config, recipe.device == "cpu")
+    return checkpoint
+
+
+def with_learning_parts(model: Any, recipe: Recipe) -> Any:
+    """A plain model under a new adapter, or else with only the recipe's `train_parts` unfrozen."""
+    return _with_new_adapter(model, recipe) if recipe.lora_rank else _unfrozen(model, recipe)
 
 
 def bare(model: Any) -> Any:

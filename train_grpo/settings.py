@@ -112,9 +112,9 @@ class Grpo(Group, frozen=True):
     warmup_steps: Whole = 30
     """The steps over which the rate rises to its peak."""
     batch_size: Size = 2
-    """Episodes in one pass of one process."""
-    accumulation: Size = 16
-    """Passes in a step."""
+    """The most episodes in one pass of one process. Training takes fewer, in more passes, where these will not fit."""
+    accumulation: Steps = 16
+    """Passes in a step, in all processes together. So a step has `batch_size × accumulation` episodes."""
     group_size: Annotated[int, Meta(ge=2, le=4096)] = 8
     """Episodes that share a question, and are compared with each other."""
     temperature: Annotated[float, Meta(ge=0.01, le=100)] = 1.0
@@ -212,6 +212,8 @@ class Machine(Group, frozen=True):
     """Compute in bfloat16. `auto` also does so on a CPU that has instructions for it. By default only on a GPU."""
     activation_checkpointing: bool = True
     """Recompute activations in the backward pass, which saves most of their memory."""
+    gpu_memory: Annotated[Positive | None, FREE] = None
+    """The GiB of each GPU that training plans to fill. By default, nine tenths of what is free."""
     cudnn_attention: Annotated[bool, FREE] = False
     """Let PyTorch use cuDNN's attention, which has given NaN gradients on recent GPUs."""
 
@@ -220,7 +222,7 @@ class Rollouts(Group, frozen=True):
     """How episodes are sampled."""
 
     rollout_batch: Annotated[Size, FREE] = 32
-    """How many episodes a process has in flight."""
+    """The most episodes that a process has in flight. Training takes fewer where these will not fit."""
     merge_adapter: Annotated[bool, FREE] = True
     """Fold the adapter into a copy of its layers for sampling, which is quicker and takes their memory again."""
     vllm: Annotated[bool, FREE] = False

@@ -19,8 +19,16 @@ from train_grpo.config import Recipe, as_json, load_recipe, unused_settings
 from train_grpo.data import Data, Episodes, env_options, open_data
 from train_grpo.folder import Folder
 from train_grpo.logs import say, warn
-from train_grpo.machine import check_machine, cudnn_attention, full_disk_explained, out_of_memory_explained
+from train_grpo.machine import (
+    check_machine,
+    check_versions,
+    cudnn_attention,
+    full_disk_explained,
+    missing_packages,
+    out_of_memory_explained,
+)
 from train_grpo.rules import training_rules
+from train_grpo.settings import TINY
 
 
 def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], /, **overrides: Any) -> Path:
@@ -50,33 +58,87 @@ def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], 
         return _run(recipe, Folder(folder))
 
 
+def dry_run(
+    recipe: Recipe | str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    /,
+    *,
+    gpus: str | None = None,
+    fsdp: bool = False,
+    **overrides: Any,
+) -> str:
+    """Check a training and say what it needs, with no weights and no GPU. Nothing is written.
+
+    A few episodes are played with scripted replies, through the recipe's data, wrappers, prompt and rewards.
+
+    Args:
+        recipe: As for `train`. Its `model` may be a folder that holds only a configuration.
+        out: If it is given, it must be a folder in which this training can begin or resume.
+        gpus: Those to plan for, as in `4xH100` or `2x48GB`. By default one of this machine's, or else an H100.
+        fsdp: Whether the weights are to be sharded over them.
+        **overrides: As for `train`.
+
+    Returns:
+        The plan, as text: the questions, the longest episode, the peak memory on each GPU and the arithmetic.
+
+    Raises:
+        SateGymError: For whatever would stop the training from starting, or if it will not fit.
+    """
+    recipe = load_recipe(recipe, **overrides)
+    for lack in missing_packages(recipe):
+        warn(f"The dry run goes on, but a training would stop. {lack}")
+    check_versions()
+
+    from train_grpo.arguments import check_arguments, check_with_trl
+    from train_grpo.plan.planning import chosen_gpus, describe
+
+    chosen = chosen_gpus(recipe, gpus, fsdp)
+    check_arguments(recipe, chosen.processes)
+    check_with_trl(recipe)
+    with in_use(_users_objects(recipe)):
+        data, warm_start, *_ = _opened(recipe)
+        facts = _facts(data, warm_start, chosen.processes, fsdp)
+        resuming = out is not None and Folder(Path(out).expanduser().absolute()).resumes(recipe, facts)
+        plan = describe(recipe, data, warm_start, chosen)
+    return f"{plan}\nEverything that can be checked here is in order.{f' It will resume in {out}.' * resuming}"
+
+
+def _opened(recipe: Recipe) -> tuple[Data, Any, list[str], Any]:
+    """The data, any warm start, what is to be said of their data, and any comparison."""
+    from train_grpo.comparison import Comparison
+    from train_grpo.warm_start import plan_warm_start
+
+    data = open_data(recipe)
+    warm_start = plan_warm_start(recipe, data.training)
+    cautions = [*data.cautions, *(warm_start.cautions if warm_start else ())]
+    for message in (*unused_settings(recipe), *cautions):
+        warn(message)
+    return data, warm_start, cautions, Comparison(recipe, data) if recipe.compare_questions and recipe.steps else None
+
+
+def _facts(data: Data, warm_start: Any, processes: int, sharded: bool) -> dict[str, Any]:
+    taught = warm_start.fingerprint if warm_start else None
+    return data.fingerprints() | {"demonstration_data": taught, "processes": processes, "fsdp": sharded}
+
+
 def _run(recipe: Recipe, folder: Folder) -> Path:
     # These need the `train` extra, which `check_machine` has found.
     from accelerate import PartialState
 
     from sate_agents.models.local.checkpoint import without_progress_bars
     from sate_agents.models.local.prefix_cache import one_encoder
-    from train_grpo.arguments import check_arguments, warm_start_arguments
+    from train_grpo.arguments import check_arguments, join_processes, warm_start_arguments
     from train_grpo.callbacks import agreed
-    from train_grpo.comparison import Comparison
+    from train_grpo.plan.planning import fit_to_own_gpus
+    from train_grpo.sampling import sharding
     from train_grpo.trainer import run_grpo
-    from train_grpo.warm_start import plan_warm_start
 
     # Everything is read and checked before a model is loaded.
-    check_arguments(recipe)
-    data = open_data(recipe)
-    warm_start = plan_warm_start(recipe, data.training)
-    cautions = [*data.cautions, *(warm_start.cautions if warm_start else ())]
-    for message in (*unused_settings(recipe), *cautions):
-        warn(message)
-    comparison = Comparison(recipe, data) if recipe.compare_questions and recipe.steps else None
-
-    arguments = warm_start_arguments(recipe, folder.warm_checkpoints)  # making them joins the other processes
+    check_arguments(recipe, processes := join_processes(recipe, folder.path))
+    data, warm_start, cautions, comparison = _opened(recipe)
     state = PartialState(cpu=recipe.device == "cpu")
-    facts = data.fingerprints() | {
-        "demonstration_data": warm_start.fingerprint if warm_start else None,
-        "processes": state.num_processes,
-    }
+    fitted = fit_to_own_gpus(recipe, data, processes) if recipe.device == "gpu" and recipe.model != TINY else recipe
+    facts = _facts(data, warm_start, processes, sharding.wanted())
     with ExitStack() as held, without_progress_bars(), cudnn_attention(recipe.cudnn_attention):
         refusal = None
         if state.is_main_process:
@@ -89,13 +151,13 @@ def _run(recipe: Recipe, folder: Folder) -> Path:
 
         with one_encoder():
             if warm_start and not agreed(folder.warm_start.exists()):
-                warm_start.teach(arguments, folder)
+                warm_start.teach(warm_start_arguments(recipe, folder.warm_checkpoints, fitted.warm_batch_size), folder)
                 state.wait_for_everyone()
             if not recipe.steps:
                 say(f"The warm start is done. Run it with: {_eval_command(recipe, data, folder.warm_start)}")
                 return folder.warm_start
             start = str(folder.warm_start) if warm_start else recipe.model
-            log = run_grpo(recipe, start, data, folder)
+            log = run_grpo(fitted, start, data, folder)
         logs.announce_best(log)
         say(f"Run it with: {_eval_command(recipe, data, folder.best)}")
         if comparison:

@@ -123,7 +123,7 @@ def test_the_gpu_s_number_format_trains_too(small, curves, tmp_path):
 def test_two_processes_play_uneven_episodes_and_learn_what_one_does(small, curves, tmp_path):
     settings = {"steps": 2, "val_questions": 5, "batch_size": 3, "group_size": 4, "max_turns": 8}
     train(small(accumulation=4, **settings), tmp_path / "one")
-    (tmp_path / "recipe.json").write_text(json.dumps(small(accumulation=2, **settings).flat()))
+    (tmp_path / "recipe.json").write_text(json.dumps(small(accumulation=4, **settings).flat()))
     launch = [
         sys.executable,
         "-m",
@@ -148,7 +148,7 @@ def test_two_processes_play_uneven_episodes_and_learn_what_one_does(small, curve
 def test_two_processes_under_fsdp_learn_what_one_does(small, curves, tmp_path):
     settings = {"steps": 2, "val_questions": 5, "batch_size": 2, "max_turns": 4}
     train(small(accumulation=4, **settings), tmp_path / "one")
-    (tmp_path / "recipe.json").write_text(json.dumps(small(accumulation=2, **settings).flat()))
+    (tmp_path / "recipe.json").write_text(json.dumps(small(accumulation=4, **settings).flat()))
     shipped = yaml.safe_load((Path(train_grpo.__file__).parent / "accelerate/fsdp.yaml").read_text())["fsdp_config"]
     variables = {name.upper(): str(value) for name, value in shipped.items()} | {"ACCELERATE_USE_FSDP": "true"}
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -4,6 +4,7 @@ Memory is what PyTorch's tensors take, as `torch.cuda.max_memory_allocated` coun
 taken to be of the given size, and to share nothing with the others.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,13 +14,15 @@ from peft.tuners import lora
 from torch import nn
 
 from sate_agents.models.local import prefix_cache
+from sate_gym.core.errors import SateGymError
 from train_grpo import models
+from train_grpo.batches import round_episodes, step_episodes
 from train_grpo.config import Recipe
 from train_grpo.forward.log_probs import only_language_learns
 
 _SOFTMAX_ROWS = 512
-_QUANTISED_BYTES = {"8bit": 1.0, "4bit": 0.5 + 4 / 64}
-"""Of a weight, with its share of the scales."""
+_SCALES = 4 / 64
+"""The bytes that a quantised weight has of its block's scale."""
 
 
 class EpisodeSize(NamedTuple):
@@ -32,6 +35,18 @@ class EpisodeSize(NamedTuple):
     replies: int
     picture_tokens: int
     pictures: int
+    opening: int = 0
+    """Of the first prompt."""
+    reread: int = 0
+    """What the training pass reads besides, where a prompt does not carry on from the turn before."""
+
+
+class Lengths(NamedTuple):
+    """The longest episode of each stage that the training has."""
+
+    training: EpisodeSize | None = None
+    validation: EpisodeSize | None = None
+    warm_start: EpisodeSize | None = None
 
 
 @dataclass(frozen=True)
@@ -69,22 +84,35 @@ class Tower(NamedTuple):
     """The weights of its linear layers."""
     adapted: int
     """Those of them that lie under an adapter."""
-    learning: int
-    """The weights that learn, in it and in any adapter on it."""
+    active: int
+    """The weights that a token is multiplied by, with those of the experts that it is sent to."""
+
+
+class NoEstimate(SateGymError):
+    """The architecture is too unusual."""
 
 
 class ModelSize:
     """What the estimate needs to know of a model under a recipe. The model is built without memory for its weights."""
 
     def __init__(self, recipe: Recipe, config: Any) -> None:
+        try:
+            self._measure(recipe, config)
+        except SateGymError:
+            raise
+        except Exception as error:  # a repository's own code may not build without memory, or name its sizes otherwise
+            raise NoEstimate(f"The sizes of a {config.model_type} model cannot be worked out: {error}") from error
+
+    def _measure(self, recipe: Recipe, config: Any) -> None:
         with torch.device("meta"):
             plain = transformers.AutoModelForImageTextToText.from_config(
                 config, trust_remote_code=recipe.trust_remote_code
             )
             self.weights = _count(plain)
-            model = models.bare((models._with_new_adapter if recipe.lora_rank else models._unfrozen)(plain, recipe))
-        text, vision = config.get_text_config(), getattr(config, "vision_config", None)
+            model = models.bare(models.with_learning_parts(plain, recipe))
+        self.config, text, vision = config, config.get_text_config(), getattr(config, "vision_config", None)
         self.learning = _count(model, learning=True)
+        self.stored_bits = _stored_bits(config)
         self.vocabulary = text.vocab_size
         self.language = _tower(model.get_decoder(), text)
         self.vision = _tower(model.get_encoder(modality="image"), vision or text)
@@ -97,53 +125,70 @@ class ModelSize:
 
 
 def estimate(
-    recipe: Recipe, model: Any, episode: EpisodeSize, processes: int = 1, sharded: bool = False, gpu_bytes: int = 0
+    recipe: Recipe,
+    model: Any,
+    episode: EpisodeSize | Lengths,
+    processes: int = 1,
+    sharded: bool = False,
+    gpu_bytes: float = 0,
+    validating: int | None = None,
 ) -> Estimate:
     """What a step of such episodes takes.
 
     Args:
-        recipe: Its `batch_size` and `rollout_batch` are taken as they stand.
+        recipe: Its `batch_size`, `warm_batch_size` and `rollout_batch` are taken as they stand.
         model: A transformers configuration, or its `ModelSize`.
-        episode: The longest episode gives the most that a step can take, and the mean one its usual arithmetic.
+        episode: The longest gives the most that a step can take, and the mean one its usual arithmetic. With `Lengths`,
+            validation and the warm start are counted too.
         processes: How many GPUs share the step.
         sharded: Whether FSDP spreads the weights over them.
         gpu_bytes: The memory of one, of which vLLM takes its share under `vllm=true`.
+        validating: How many episodes a validation has in flight, if not `rollout_batch`.
     """
     size = model if isinstance(model, ModelSize) else ModelSize(recipe, model)
-    step = _Step(recipe, size, episode, processes, sharded)
-    phases = {"sampling": step.sampling(), "learning": step.learning(), "updating": step.updating()}
-    held = step.held() | {"vLLM": recipe.vllm * recipe.vllm_memory * gpu_bytes}
-    return Estimate(_whole(held), {name: _whole(parts) for name, parts in phases.items()}, _whole(step.flops()))
+    training, validation, warm = episode if isinstance(episode, Lengths) else (episode, None, None)
+    step, phases = _Step(recipe, size, processes, sharded), {}
+    if warm:
+        phases["the warm start"] = step.learning(warm, recipe.warm_batch_size or recipe.batch_size)
+    if training:
+        phases["sampling"] = step.sampling(training, round_episodes(recipe), recipe.rollout_batch)
+        phases["learning"] = step.learning(training, recipe.batch_size)
+    if validation:
+        phases["validation"] = step.sampling(validation, recipe.val_questions, validating or recipe.rollout_batch)
+    held = step.held(training) | {"vLLM": bool(training) * recipe.vllm * recipe.vllm_memory * gpu_bytes}
+    flops = step.flops(training) if training else {}
+    return Estimate(_whole(held), {name: _whole(parts) for name, parts in phases.items()}, _whole(flops))
 
 
 class _Step:
-    def __init__(self, recipe: Recipe, size: ModelSize, episode: EpisodeSize, processes: int, sharded: bool) -> None:
-        self.recipe, self.size, self.episode, self.processes = recipe, size, episode, processes
+    def __init__(self, recipe: Recipe, size: ModelSize, processes: int, sharded: bool) -> None:
+        self.recipe, self.size, self.processes = recipe, size, processes
         self.sharded, self.shards = sharded, processes if sharded else 1
-        self.episodes = recipe.batch_size * recipe.accumulation
         self.caches = size.caches and not sharded
+        self.bits = size.stored_bits or {"8bit": 8, "4bit": 4}.get(recipe.quantization)
         self.number = 2 if recipe.in_bf16 else 4
         """The bytes of what a linear layer gives."""
         self.weight = self.number if recipe.lora_rank else 4
         """The bytes of a frozen weight, and so of what passes from layer to layer."""
 
-    def held(self) -> dict[str, float]:
-        recipe, size, episode = self.recipe, self.size, self.episode
+    def held(self, episode: EpisodeSize | None) -> dict[str, float]:
+        recipe, size = self.recipe, self.size
         reference = 4 * size.learning if recipe.lora_rank else self.number * size.weights
-        features = self.episodes / self.processes * episode.picture_tokens * size.language.width * size.feature_levels
+        features = round_episodes(recipe) / self.processes * (episode.picture_tokens if episode else 0)
+        features *= size.language.width * size.feature_levels
         return {
             "weights": self._weights() / self.shards,
             "optimiser": 8 * size.learning / self.shards,
-            "reference model": bool(recipe.kl_beta) * reference / self.shards,
+            "reference model": bool(recipe.kl_beta and episode) * reference / self.shards,
             "gradients in transit": 4 * size.learning * (self.processes > 1 and not self.sharded),
             "encoded views": self.caches * max(prefix_cache.FEATURE_BYTES, features * self.weight),
         }
 
-    def sampling(self) -> dict[str, float]:
-        recipe, size, episode, tower = self.recipe, self.size, self.episode, self.size.language
+    def sampling(self, episode: EpisodeSize, count: int, in_flight: int) -> dict[str, float]:
+        recipe, size, tower = self.recipe, self.size, self.size.language
         if recipe.vllm_url:
             return {}
-        merging = recipe.merge_adapter and recipe.decoding != "choose" and not recipe.quantization
+        merging = recipe.merge_adapter and recipe.decoding != "choose" and not self.bits
         copies = {
             "gathered weights": self.sharded * self._weights(),
             "merged adapter": merging * self.weight * (tower.adapted + size.vision.adapted),
@@ -151,40 +196,38 @@ class _Step:
         }
         if recipe.vllm:
             return copies
-        rows = min(recipe.rollout_batch, max(self.episodes, recipe.val_questions) // self.processes or 1)
-        new = episode.tokens / episode.replies if self.caches else episode.tokens
+        rows = min(in_flight, math.ceil(count / self.processes))
+        new = max(episode.opening, (episode.tokens + episode.reread) / episode.replies)
+        new = new if self.caches else episode.tokens
         mlp = 3 * tower.inner * self.number + 4 * tower.width * self.weight
         attention = episode.tokens * (2 * tower.queries * self.number + new * (1 + self.number))
         return copies | {
             "KV cache": rows * episode.tokens * tower.layers * 2 * tower.keys * self.weight,
-            "activations": rows * max(new * mlp, attention, 0 if self.caches else self._encoding()),
+            "activations": rows * max(new * mlp, attention, 0 if self.caches else self._encoding(episode)),
             "logits": rows * size.vocabulary * (self.number if recipe.decoding == "choose" else 24),
         }
 
-    def learning(self) -> dict[str, float]:
-        recipe, size, episode, tower = self.recipe, self.size, self.episode, self.size.language
-        rows, vocabulary = recipe.batch_size, size.vocabulary
-        kept, working = self._activations(tower, rows * episode.tokens)
+    def learning(self, episode: EpisodeSize, rows: int) -> dict[str, float]:
+        recipe, size, tower, vocabulary = self.recipe, self.size, self.size.language, self.size.vocabulary
+        tokens = rows * (episode.tokens + episode.reread)
+        kept, working = self._activations(tower, tokens)
         if size.vision_learns:
             kept += self._activations(size.vision, rows * episode.picture_tokens * size.patches)[0]
         written = rows * episode.written
         softmax = 0 if recipe.decoding == "choose" else 20 * min(written, _SOFTMAX_ROWS) * vocabulary
         logits = 8 * written * vocabulary + softmax
-        working = max(working, 0 if self.caches else rows * self._encoding())
+        working = max(working, 0 if self.caches else rows * self._encoding(episode))
         return {
             "gradients": 4 * size.learning / self.shards,
             "weights in 16 bits": 2 * size.learning * recipe.in_bf16 / self.shards,
-            "activations": kept + working * (working > logits) + rows * episode.tokens**2 * self.weight,
+            "activations": kept + working * (working > logits) + tokens * episode.tokens * self.weight,
             "logits": logits * (logits >= working),
         }
 
-    def updating(self) -> dict[str, float]:
-        return {"gradients": 4 * self.size.learning / self.shards}
-
-    def flops(self) -> dict[str, float]:
-        recipe, size, episode, tower = self.recipe, self.size, self.episode, self.size.language
-        layers = 2 * tower.matrices * episode.tokens
-        attention = 2 * tower.layers * tower.queries * episode.tokens**2  # a token attends to half of them
+    def flops(self, episode: EpisodeSize) -> dict[str, float]:
+        recipe, size, tower, tokens = self.recipe, self.size, self.size.language, episode.tokens + episode.reread
+        layers = 2 * tower.active * tokens
+        attention = 2 * tower.layers * tower.queries * tokens * episode.tokens  # a token attends to half of them
         head = 2 * tower.width * size.vocabulary * episode.written
         pictures = 2 * size.vision.matrices * episode.picture_tokens * size.patches
         forward = layers + attention + head + pictures * (not self.caches)
@@ -197,10 +240,10 @@ class _Step:
             "reference model": bool(recipe.kl_beta) * forward,
             "learning": forward + again + backward,
         }
-        return {name: self.episodes * value for name, value in each.items()}
+        return {name: step_episodes(recipe) * value for name, value in each.items()}
 
     def _weights(self) -> float:
-        size, each = self.size, _QUANTISED_BYTES.get(self.recipe.quantization, self.weight)
+        size, each = self.size, self.bits / 8 + _SCALES if self.bits else self.weight
         matrices = size.language.matrices + size.vision.matrices
         adapter = 4 * size.learning if self.recipe.lora_rank else 0
         return each * matrices + self.weight * (size.weights - matrices) + adapter
@@ -215,10 +258,10 @@ class _Step:
             return tokens * tower.layers * tower.width * self.weight, tokens * (saved + passing)
         return tokens * tower.layers * saved, tokens * passing
 
-    def _encoding(self) -> float:
+    def _encoding(self, episode: EpisodeSize) -> float:
         """The vision encoder's activations for all of one episode's pictures at once."""
         tower = self.size.vision
-        return self.episode.picture_tokens * self.size.patches * (3 * tower.inner + 8 * tower.width) * self.number
+        return episode.picture_tokens * self.size.patches * (3 * tower.inner + 8 * tower.width) * self.number
 
 
 def _tower(module: Any, config: Any) -> Tower:
@@ -227,16 +270,24 @@ def _tower(module: Any, config: Any) -> Tower:
     head = _first(config, "head_dim") or width // heads
     experts = _first(config, "num_experts_per_tok") * _first(config, "moe_intermediate_size")
     linear = [part for name, part in module.named_modules() if isinstance(part, nn.Linear) and ".lora_" not in name]
+    layers, matrices = _first(config, "num_hidden_layers", "depth"), sum(part.weight.numel() for part in linear)
     return Tower(
-        layers=_first(config, "num_hidden_layers", "depth"),
+        layers=layers,
         width=width,
         inner=experts or _first(config, "intermediate_size") or 4 * width,
         queries=heads * head,
         keys=(_first(config, "num_key_value_heads") or heads) * head,
-        matrices=sum(part.weight.numel() for part in linear),
+        matrices=matrices,
         adapted=sum(part.in_features * part.out_features for part in module.modules() if isinstance(part, lora.Linear)),
-        learning=_count(module, learning=True),
+        active=matrices + 3 * layers * width * experts,
     )
+
+
+def _stored_bits(config: Any) -> int | None:
+    """Of each weight of a linear layer, if the checkpoint is quantised."""
+    stored = getattr(config, "quantization_config", None)
+    settings = stored if isinstance(stored, dict) or stored is None else stored.to_dict()
+    return (settings.get("bits") or (4 if settings.get("load_in_4bit") else 8)) if settings else None
 
 
 def _first(config: Any, *names: str) -> int:

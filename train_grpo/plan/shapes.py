@@ -111,6 +111,12 @@ def shape_processor(name: str, narrow: bool = False) -> Any:
     return getattr(transformers, f"{facts.family}Processor")(images, tokenizer, videos, chat_template=_TEMPLATE)
 
 
+def nearest_processor(config: Any) -> Any:
+    """A stand-in that counts tokens for any model, and pictures' exactly for one whose patches are of Qwen's sizes."""
+    patch = getattr(getattr(config, "vision_config", None), "patch_size", None)
+    return shape_processor(QWEN3_VL_8B if patch == 16 else QWEN2_5_VL_3B, narrow=True)
+
+
 def save_random_model(name: str, folder: Path, device: str, layers: int | None = None, narrow: bool = False) -> None:
     """Write a checkpoint of this shape, whose weights are drawn on `device`, in bfloat16."""
     shape_processor(name, narrow).save_pretrained(folder)

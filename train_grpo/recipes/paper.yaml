@@ -12,7 +12,7 @@ learning_rate: 1.0e-5
 steps: 300
 warmup_steps: 30
 batch_size: 2
-accumulation: 16
+accumulation: 64  # the paper's 16 on each of 4 GPUs, so 128 replies in a step
 group_size: 8
 temperature: 1.0
 kl_beta: 0.005

@@ -3,16 +3,13 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-import numpy as np
-
 from sate_agents.policy import Episode
-from sate_agents.sate.prompts import Prompt
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.sate.records import Action
 from train_grpo.config import Recipe
 from train_grpo.data import TrainingSet
 from train_grpo.rules import TrainingRules
-from train_grpo.sate.single_turn import open_single_turn
+from train_grpo.sate.single_turn import first_prompt, open_single_turn
 
 
 class ActiveRules(TrainingRules):
@@ -28,9 +25,8 @@ class ActiveRules(TrainingRules):
 
     def asks_for_reasoning(self, recipe: Recipe) -> bool:
         """By what the model is told, since a template may extend either style and override any part of it."""
-        view = {"image": np.zeros((1, 1, 3), np.uint8), "num_views": 4, "question": "?", "options": tuple("12345")}
-        told = "".join(message.text for message in Prompt(recipe.prompt).conversation(Episode([view], [{}], 2)))
-        return "<think>" in told or "\\boxed" in told
+        told = first_prompt(recipe)
+        return f"<{recipe.think_tag}>" in told or "\\boxed" in told
 
     def scene(self, benchmark: Benchmark, index: int) -> Hashable:
         question = benchmark.labels(index)

@@ -116,6 +116,9 @@ class Rows(TrainingSet):
             return None
         return Rows(self.recipe, read_training_rows(beside[0], skip_missing=bool(self.recipe.skip_missing)))
 
+    def wordiest(self) -> int | None:
+        return max(self._rows.values(), key=lambda row: len(row.text) + sum(map(len, row.options))).index
+
     def scenes(self) -> set[Hashable]:
         return {(row.dataset, Path(row.image_path).name) for row in self._rows.values()}
 

@@ -88,11 +88,11 @@ class Imitation(Supervised):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self._shown = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
-        self.fingerprint, self.cautions = self._shown.fingerprint, getattr(self._shown, "cautions", ())
+        self.shown = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
+        self.fingerprint, self.cautions = self.shown.fingerprint, getattr(self.shown, "cautions", ())
 
     def count(self, arguments: TrainingArguments) -> int:
-        return len(self._shown.episodes)
+        return len(self.shown.episodes)
 
     def loss(self, model: Any, scorer: Scorer, numbers: Sequence[int], progress: float) -> torch.Tensor:
         traces = [
@@ -100,7 +100,7 @@ class Imitation(Supervised):
                 scorer.choice(request, scorer.place(reply))
                 if self.recipe.decoding == "choose"
                 else Call(scorer.prompt(request), reply_tokens(scorer.formatter, reply))
-                for request, reply in self._shown.turns(number)
+                for request, reply in self.shown.turns(number)
             ]
             for number in numbers
         ]

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class Checkpoint:
     Args:
         name: A Hub repository or a folder, which holds a model or a LoRA adapter.
         trust_remote_code: Whether code that comes with the model may be run.
+        stand_in: Makes a processor from the configuration, for a folder that has none.
 
     Attributes:
         base: The name of the model under the adapter, or else of the model itself.
@@ -36,7 +37,9 @@ class Checkpoint:
         revision: Tells these weights from any others.
     """
 
-    def __init__(self, name: str, trust_remote_code: bool = False) -> None:
+    def __init__(
+        self, name: str, trust_remote_code: bool = False, stand_in: Callable[[Any], Any] | None = None
+    ) -> None:
         self.name = os.path.expanduser(name)  # noqa: PTH111 (a Hub name is not a path)
         self._trust = {"trust_remote_code": trust_remote_code}  # left unsaid, transformers would ask at the terminal
         with self._explained():
@@ -47,8 +50,10 @@ class Checkpoint:
             self.config: Any = transformers.AutoConfig.from_pretrained(self.base, **self._trust)
             self._model_class = self._find_model_class()
             own = self.adapter and any(Path(self.adapter).parent.glob("*processor_config.json"))
-            self.processor: Any = transformers.AutoProcessor.from_pretrained(
-                self.name if own else self.base, **self._trust
+            self.processor: Any = (
+                stand_in(self.config)
+                if stand_in
+                else transformers.AutoProcessor.from_pretrained(self.name if own else self.base, **self._trust)
             )
             self.revision = "+".join(revision_of(part) for part in dict.fromkeys((self.base, self.name)))
         if not hasattr(self.processor, "image_processor") or not hasattr(self.processor, "tokenizer"):
