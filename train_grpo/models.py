@@ -13,6 +13,7 @@ from sate_agents.config import Config, store_settings
 from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import formatter_for, reply_limit
+from sate_agents.models.local.weights import with_adapter
 from sate_agents.models.settings import Loading
 from sate_gym.core.errors import SettingError
 from sate_gym.core.settings import STORED
@@ -38,7 +39,7 @@ def load(name: str, recipe: Recipe, device: str | None) -> tuple[Any, Formatter]
     dtype = "bfloat16" if recipe.in_bf16 and recipe.lora_rank else "float32"
     model = checkpoint.load_base(device, dtype, loading.quantization).eval()
     if checkpoint.adapter:
-        model = peft.PeftModel.from_pretrained(model, checkpoint.name, is_trainable=True)
+        model = with_adapter(model, checkpoint.name, trainable=True)
         if only_language_learns(bare(model)) != (set(recipe.train_parts) == {"language"}):
             raise SettingError(f"{name} adapts other parts than train_parts names. Repeat those it was trained with.")
     else:

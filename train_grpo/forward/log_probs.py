@@ -1,7 +1,7 @@
 """The training pass: how likely a model finds the replies of whole episodes, given all that each reply had seen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from sate_agents.chat import Message, Request
 from sate_agents.models.local import prefix_cache
 from sate_agents.models.local.decoder import logits_at
 from sate_agents.models.local.formatting import Formatter, Spellings
+from sate_agents.models.local.options import Tokens, WholeOptions
 from sate_agents.models.local.prefix_cache import PrefixCache, Unit, length
 from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo.forward.prefix_tree import longest_sequences, plan_rows, tree_inputs
@@ -34,6 +35,8 @@ class Call:
     """Of `tokens`, when they were sampled."""
     words: Spellings = field(default_factory=dict)
     """The tokens of those letters that were scored by their option's first word."""
+    whole: WholeOptions | None = None
+    """The legal replies, if the options were scored by all their tokens."""
 
     @property
     def context(self) -> tuple[Unit, ...]:
@@ -85,8 +88,8 @@ class Scorer(ABC):
 
     def choice(self, request: Request, reply: int = 0, prompt: list[Unit] | None = None) -> Call:
         """A turn whose reply is chosen among its letters."""
-        words = self.formatter.option_tokens(request)
-        return Call(prompt or self.prompt(request), [reply], request.letters, words=words)
+        words, whole = self.formatter.option_tokens(request), self.formatter.whole_options(request)
+        return Call(prompt or self.prompt(request), [reply], request.letters, words=words, whole=whole)
 
     def score(self, model: Any, traces: Sequence[Trace], temperature: float) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probability of each token of each call, in order, and the entropy of what it was drawn from."""
@@ -106,10 +109,18 @@ class Scorer(ABC):
     def choices(self, model: Any, traces: Sequence[Trace], temperature: float) -> torch.Tensor:
         """Call × `alphabet`: the log-probabilities that each chosen letter was drawn from."""
         calls = [call for trace in traces for call in trace]
-        inputs, places = self.lay_out(calls)
+        begun = [(n, tokens) for n, call in enumerate(calls) for tokens in (call.whole.longest if call.whole else [()])]
+        inputs, places = self.lay_out([Call(calls[number].prompt, [*tokens, 0]) for number, tokens in begun])
         distinct = {place: number for number, place in enumerate(dict.fromkeys(places))}
         logits = logits_at(model, inputs, list(distinct))
-        return self.letter_log_probs(logits, calls, temperature, [distinct[place] for place in places])
+        read = [(number, tokens[:count]) for number, tokens in begun for count in range(len(tokens) + 1)]
+        rows: dict[tuple[int, Tokens], int] = {key: distinct[place] for key, place in zip(read, places, strict=True)}
+        whole = {
+            number: call.whole.scores(logits[[rows[number, tokens] for tokens in call.whole.beginnings]])
+            for number, call in enumerate(calls)
+            if call.whole
+        }
+        return self.letter_log_probs(logits, calls, temperature, whole, [rows[n, ()] for n in range(len(calls))])
 
     def token_log_probs(self, logits: torch.Tensor, temperature: float) -> torch.Tensor:
         """Row × vocabulary."""
@@ -118,11 +129,17 @@ class Scorer(ABC):
         return _normalised(logits.float(), banned, temperature)
 
     def letter_log_probs(
-        self, logits: torch.Tensor, calls: Sequence[Call], temperature: float, rows: list[int] | None = None
+        self,
+        logits: torch.Tensor,
+        calls: Sequence[Call],
+        temperature: float,
+        whole: Mapping[int, Mapping[str, torch.Tensor]] | None = None,
+        rows: list[int] | None = None,
     ) -> torch.Tensor:
         """Call × `alphabet`. As under `decoding=choose`, a letter has the probability of all its spellings.
 
-        `rows` has each call's row of `logits`, where calls share them.
+        `whole` has, by their numbers, the scores of those calls whose options are scored whole. `rows` has each call's
+        row of `logits`, where calls share them.
         """
         for letter in dict.fromkeys("".join(call.letters for call in calls)):
             self.place(letter)
@@ -133,6 +150,10 @@ class Scorer(ABC):
         turns = torch.tensor(rows or range(len(calls)), device=logits.device)[:, None, None]
         used, places = tokens.clamp_min(0).unique(return_inverse=True)  # gradients add up in float32
         totals = logits[:, used].float()[turns, places].masked_fill(tokens < 0, -torch.inf).logsumexp(2)
+        if whole:
+            totals = totals.clone()  # `logsumexp` needs its own result for the gradient
+            for number, scores in whole.items():
+                totals[number, [self.place(letter) for letter in scores]] = torch.stack(list(scores.values()))
         illegal = [[letter not in call.letters for letter in self.alphabet] for call in calls]
         return _normalised(totals, torch.tensor(illegal, device=logits.device), temperature)
 

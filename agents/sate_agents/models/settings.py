@@ -69,8 +69,9 @@ class LocalSettings(Group, frozen=True):
 class Choosing(Group, frozen=True):
     """What `decoding=choose` scores."""
 
-    choose_by: Annotated[Literal["letter", "word"], STORED] = "letter"
-    """`word` scores an option by its own first token, where no two begin alike. Small models learn that far sooner."""
+    choose_by: Annotated[Literal["letter", "word", "text"], STORED] = "letter"
+    """`text` scores an option by all its tokens. `word` scores it by its first, in one pass, and by all where two begin
+    alike. Small models do far better with either than with letters."""
 
 
 class Loading(Group, frozen=True):

@@ -14,6 +14,7 @@ from PIL import Image
 
 from sate_agents.models.local.checkpoint import revision_of, without_progress_bars
 from sate_agents.models.local.devices import choose_device
+from sate_agents.models.local.weights import load_whole
 from sate_agents.svag.settings import EncoderSettings
 from sate_gym.core.errors import SateGymError, SettingError
 
@@ -45,12 +46,9 @@ class Pretrained:
                 yield self._loaded
 
     def _load(self, model_class: Any) -> Any:
-        """A checkpoint that lacks some weights is refused."""
         device = choose_device(self._device)
         with without_progress_bars():
-            model, report = model_class.from_pretrained(self._name, dtype=self._dtype, output_loading_info=True)
-        if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
-            raise ValueError(f"it has no weights for {min(missing)}")
+            model = load_whole(model_class, self._name, unused=("pooler.",), dtype=self._dtype)
         return model.to("cuda" if device == "auto" else device).eval()
 
     @contextmanager

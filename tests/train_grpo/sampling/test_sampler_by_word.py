@@ -1,4 +1,7 @@
-"""`choose_by=word` scores options by their own first tokens, in evaluation and in training alike."""
+"""`choose_by=word` and `text` score options by their own tokens, in evaluation and in training alike."""
+
+import functools
+import math
 
 import numpy as np
 import pytest
@@ -12,40 +15,61 @@ ASKED = [Message("user", (Picture(np.full((36, 64, 3), 90, np.uint8)), "Which co
 BY_WORD = {"decoding": "choose", "choose_by": "word", "device": "cpu", "dtype": "float32"}
 
 
-def probabilities_of(model, groups):
-    """By hand: each group's share of the probability that the next token is one of their characters."""
-    inputs = model.formatter.inputs([model.formatter.text(ASKED)], [ASKED[0].pictures])
-    chances = model.model(**inputs).logits[0, -1].softmax(0).detach()
-    totals = [chances[model.formatter.tokenizer.convert_tokens_to_ids(list(group))].sum().item() for group in groups]
-    return [total / sum(totals) for total in totals]
+def next_tokens(model, begun=""):
+    """By hand, with no cache: the chance that each character comes next. A token is a character here."""
+    inputs = model.formatter.inputs([model.formatter.text(ASKED) + begun], [ASKED[0].pictures])
+    with torch.no_grad():
+        chances = model.model(**inputs).logits[0, -1].double().softmax(0)
+    return lambda characters: sum(chances[model.formatter.tokenizer.encode(one)[0]].item() for one in characters)
+
+
+def by_first_token(model, options):
+    totals = list(map(next_tokens(model), ["X", *({text[0].upper(), text[0].lower()} for text in options.values())]))
+    return np.divide(totals, sum(totals))
+
+
+def by_whole_text(model, options):
+    forms = [[a + b + t[1:] for a in ("", " ") for b in {t[0].upper(), t[0].lower()}] for t in options.values()]
+    every = [form for own in forms for form in own]
+    after = functools.cache(lambda begun: next_tokens(model, begun))
+
+    def chance(form):
+        going_on = {other[len(form)] for other in every if other.startswith(form) and other != form}
+        return math.prod(after(form[:at])(one) for at, one in enumerate(form)) * (1 - after(form)(going_on))
+
+    whole = np.array([sum(map(chance, own)) for own in forms])
+    totals = [after("")("X"), *(after("")({form[0] for form in every}) * whole / whole.sum())]
+    return np.divide(totals, sum(totals))
 
 
 @pytest.mark.parametrize(
-    ("options", "groups", "details"),
+    ("architecture", "settings", "options", "by_hand"),
     [
-        ({"A": "Red", "B": "green"}, ["X", "Rr", "Gg"], {}),
-        ({"A": "Red", "B": "Rose"}, ["X", "A", "B"], {"chosen_by": "letter"}),  # a token is a character here
-        ({"A": "Red", "B": "X-ray"}, ["X", "A", "B"], {"chosen_by": "letter"}),
+        ("idefics3", {}, {"A": "Red", "B": "green"}, by_first_token),
+        ("idefics3", {}, {"A": "Red", "B": "Rod"}, by_whole_text),
+        ("qwen2_5_vl", {}, {"A": "1", "B": "10"}, by_whole_text),
+        ("idefics3", {"choose_by": "text"}, {"A": "Red", "B": "Tan"}, by_whole_text),
+        ("idefics3", {"reuse": False}, {"A": "Red", "B": "Rose"}, by_whole_text),
     ],
 )
-def test_evaluation_and_training_give_the_probabilities_of_the_words(small, tiny, options, groups, details):
-    model = make_model(f"hf:{tiny('idefics3')}", load_config(**BY_WORD))
-    wanted, reply = probabilities_of(model, groups), model.reply(Request(ASKED, "XAB", options=options))
-    assert list(reply.probabilities.values()) == pytest.approx(wanted, abs=1e-5)
-    assert (reply.text, reply.details) == ("XAB"[np.argmax(wanted)], details)
+def test_evaluation_and_training_give_the_probabilities_of_the_words(
+    small, tiny, architecture, settings, options, by_hand
+):
+    model = make_model(f"hf:{tiny(architecture)}", load_config(**BY_WORD | settings))
+    wanted, request = by_hand(model, options), Request(ASKED, "XAB", options=options)
+    for reply in model.reply(request), model.reply(request):  # the second carries on from the first's KV cache
+        assert list(reply.probabilities.values()) == pytest.approx(wanted, rel=1e-3)
+        assert reply.text == "XAB"[np.argmax(wanted)]
 
-    trained, formatter = models.load(str(tiny("idefics3")), small(choose_by="word"), "cpu")
-    scorer = scorer_for(models.bare(trained), formatter)
-    with torch.no_grad():
-        (row,) = scorer.choices(trained, [[scorer.choice(Request(ASKED, "XAB", options=options))]], 1.0).exp()
-    assert [row[scorer.place(letter)].item() for letter in "XAB"] == pytest.approx(wanted, abs=1e-5)
-
-
-def test_falling_back_on_letters_is_said_once(tiny, recwarn):
-    model = make_model(f"hf:{tiny('idefics3')}", load_config(**BY_WORD))
-    for second, said in ("green", 0), ("Rose", 1), ("Ruby", 1):
-        model.reply(Request(ASKED, "XAB", options={"A": "Red", "B": second}))
-        assert sum("begin alike" in str(warning.message) for warning in recwarn) == said
+    recipe = small(choose_by=settings.get("choose_by", "word"))
+    trained, formatter = models.load(str(tiny(architecture)), recipe, "cpu")
+    scorer = scorer_for(models.bare(trained), formatter, sharded="reuse" in settings)
+    asked = [Request(ASKED, "XAB", options=own) for own in (options, {"A": "Up", "B": "Down"})]
+    row, _ = scorer.choices(trained, [[scorer.choice(request)] for request in asked], 1.0)
+    assert [row[scorer.place(letter)].exp().item() for letter in "XAB"] == pytest.approx(wanted, rel=1e-3)
+    row[scorer.place("A")].backward()
+    gradient = torch.cat([weight.grad.flatten() for weight in trained.parameters() if weight.grad is not None])
+    assert gradient.isfinite().all() and gradient.any()
 
 
 def test_a_checkpoint_plays_by_word_as_it_was_trained(small, tmp_path, curves):

@@ -13,6 +13,7 @@ from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from sate_agents.config import STORED_FILE
+from sate_agents.models.local.weights import load_whole, with_adapter
 from sate_gym.core.errors import SateGymError, SettingError, require
 from sate_gym.core.files import read_json
 
@@ -80,7 +81,7 @@ class Checkpoint:
         model = self.load_base(device, dtype, quantization, **({"max_memory": dict(max_memory)} if max_memory else {}))
         if self.adapter:
             with self._explained():
-                model = require("peft", "hf").PeftModel.from_pretrained(model, self.name).get_base_model()
+                model = with_adapter(model, self.name).get_base_model()
         return model.eval()
 
     def load_base(self, device: Any, dtype: str, quantization: str | None = None, **options: Any) -> Any:
@@ -97,9 +98,7 @@ class Checkpoint:
         if os.environ.get("TORCH_CUDNN_SDPA_ENABLED") != "1":  # it has given wrong results on recent GPUs
             torch.backends.cuda.enable_cudnn_sdp(False)
         with self._explained(), without_progress_bars():
-            return self._model_class.from_pretrained(
-                self.base, dtype=dtype, device_map=device, **self._trust, **options
-            )
+            return load_whole(self._model_class, self.base, dtype=dtype, device_map=device, **self._trust, **options)
 
     def _quantizing(self, quantization: str, dtype: str) -> Any:
         if self.quantized_with:

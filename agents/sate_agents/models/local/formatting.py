@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sate_agents.chat import Message, Picture, Request
+from sate_agents.models.local.options import Tokens, WholeOptions
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.images import LANCZOS
 from sate_gym.core.reasoning import is_marker, may_open_thought, open_thought, without_reasoning
@@ -32,7 +33,7 @@ class Formatter:
         splitting: Whether views are split into tiles. None leaves it to the processor.
         longest_side: Of a view, or of a tile where the processor scales pictures up to one. None leaves it alone.
         template_args: Variables for the chat template.
-        by_word: Whether an option is chosen by its own first token, rather than by its letter.
+        choose_by: What stands for an option when replies are chosen: its `letter`, first `word` or whole `text`.
     """
 
     def __init__(
@@ -42,10 +43,10 @@ class Formatter:
         splitting: bool | None,
         longest_side: int | None,
         template_args: Mapping[str, Any] | None = None,
-        by_word: bool = False,
+        choose_by: str = "letter",
     ) -> None:
-        self.by_word = by_word
-        self._first_tokens = lru_cache(4096)(self._spell)
+        self.choose_by = choose_by
+        self._spellings = lru_cache(4096)(self._spell)
         self.template_args = dict(template_args or {})
         if taken := [name for name in self.template_args if name in _NOT_VARIABLES or name.startswith("return_")]:
             raise SettingError(f"chat_template_args may not set {taken[0]}. Remove it.")
@@ -166,11 +167,11 @@ class Formatter:
         return tokens
 
     def option_tokens(self, request: Request) -> Spellings:
-        """Under `by_word`, the tokens with which each option may begin, and no other legal reply.
+        """Under `choose_by=word`, the tokens with which each option may begin, and no other legal reply.
 
-        It is empty if some option has none. Letters then stand for all the options.
+        It is empty if some option has none. They are then all scored as `whole_options`.
         """
-        if not self.by_word:
+        if self.choose_by != "word":
             return {}
         words = {letter: self._first_tokens(text) for letter, text in request.options.items()}
         moves = [self._first_tokens(letter) for letter in request.letters if letter not in words]
@@ -178,12 +179,24 @@ class Formatter:
         own = {letter: [token for token in tokens if uses[token] == 1] for letter, tokens in words.items()}
         return own if all(own.values()) else {}
 
-    def _spell(self, text: str) -> tuple[int, ...]:
-        """A text's first token, with and without a space and a capital. A token of only a space tells nothing."""
+    def whole_options(self, request: Request) -> WholeOptions | None:
+        """The legal replies, if the options are scored by all their tokens."""
+        texts = {letter: request.options[letter] for letter in request.letters if letter in request.options}
+        if self.choose_by == "letter" or not texts or self.option_tokens(request):
+            return None
+        moves = {one: [(token,) for token in self.letter_tokens(one)] for one in request.letters if one not in texts}
+        return WholeOptions({letter: self._spellings(text) for letter, text in texts.items()}, moves)
+
+    def _first_tokens(self, text: str) -> list[int]:
+        """A token of only a space tells nothing."""
+        return sorted({tokens[0] for tokens in self._spellings(text) if self.tokenizer.decode(tokens[0]).strip()})
+
+    def _spell(self, text: str) -> list[Tokens]:
+        """A text's tokens, with and without a space and a capital."""
         text = text.strip()
         forms = [lead + first + text[1:] for lead in ("", " ") for first in (text[:1].upper(), text[:1].lower())]
         encoded = (self.tokenizer.encode(form, add_special_tokens=False, split_special_tokens=True) for form in forms)
-        return tuple(sorted({ids[0] for ids in encoded if ids and self.tokenizer.decode(ids[0]).strip()}))
+        return sorted({tuple(ids) for ids in encoded if ids})
 
     @cached_property
     def _has_system_role(self) -> bool:

@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 
-from sate_agents.chat import ChatModel, Reply, Request, WarnOnce
+from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config, warn_ignored
 from sate_agents.models.local import cpu_attention, prefix_cache
 from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
 from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
+from sate_agents.models.local.look_ahead import LookAhead
 from sate_agents.models.local.picking import Picker
 from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, LocalSettings, ModelSettings, Spreading
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
@@ -31,8 +32,8 @@ def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Forma
     """A checkpoint's formatter under a run's or a training's settings."""
     local, variables = config.group(LocalSettings), config.group(ModelSettings).chat_template_args
     splitting = {"auto": False if on_cpu else None, "processor": None, True: True, False: False}[local.image_splitting]
-    by_word = config.group(Decoding).decoding == "choose" and config.group(Choosing).choose_by == "word"
-    return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by_word)
+    by = config.group(Choosing).choose_by if config.group(Decoding).decoding == "choose" else "letter"
+    return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by)
 
 
 def reply_limit(config: Config, formatter: Formatter) -> int:
@@ -70,7 +71,7 @@ class LocalModel(ChatModel):
         self.concurrency = 4 if on_cpu else 16
         optional = {
             "chat_template_args": formatter.template_args,
-            "choose_by": formatter.by_word and "word",
+            "choose_by": formatter.choose_by != "letter" and formatter.choose_by,
             "trust_remote_code": loading.trust_remote_code,
             "quantization": loading.quantization or checkpoint.quantized_with,
         }
@@ -91,12 +92,12 @@ class LocalModel(ChatModel):
         if formatter.declared_splitting is None and local.image_splitting is True:
             warn_ignored(config, ["image_splitting"], f"hf:{name} has a processor that offers no choice of tiles")
         if unknown := [key for key in formatter.template_args if key not in str(checkpoint.processor.chat_template)]:
-            message = f"The chat template of hf:{name} has no variable {unknown[0]}, so it will be ignored."
-            warnings.warn(message, SateGymWarning, stacklevel=2)
+            raise SettingError(
+                f"The chat template of hf:{name} has no variable {unknown[0]}. Remove it from chat_template_args."
+            )
         self._model: Any = None
         self._prefixes: prefix_cache.PrefixCache | None = None
         self._batch_size = sys.maxsize
-        self._warn_once = WarnOnce()
         self._openings: dict[str, Request] = {}
         """By its first message's text, the latest first turn. New episodes carry on from its KV cache."""
 
@@ -157,7 +158,8 @@ class LocalModel(ChatModel):
                 prefix_cache.share(earlier, request)
 
         drafts = [Draft(request, self._max_tokens, end_tokens(model, formatter)) for request in requests]
-        picker = Picker(drafts, self.settings, formatter, model.config.is_encoder_decoder)
+        look_ahead = LookAhead(model, formatter, self._prefixes)
+        picker = Picker(drafts, self.settings, formatter, model.config.is_encoder_decoder, look_ahead)
         decoder = Decoder(model, formatter, self._prefixes, picker)
         for draft in drafts:
             decoder.submit(draft)
@@ -186,14 +188,7 @@ class LocalModel(ChatModel):
         text = self.formatter.decode(draft.tokens[:-1] if draft.ended else draft.tokens, cut_off)
         # What was borrowed from another episode depends on the order of play, which a run's figures must not.
         usage = Usage(prompt_tokens, len(draft.tokens), 0 if _is_first_turn(request) else draft.cached_tokens, 1)
-        by_letter = self.formatter.by_word and request.options and not self.formatter.option_tokens(request)
-        if by_letter:
-            self._warn_once(
-                "Some questions have options that begin alike, so choose_by=word scores their letters instead. If the "
-                "prompt shows no letters, those answers are guesses. Their turns are logged with chosen_by."
-            )
-        details = {"chosen_by": "letter"} if by_letter else {}
-        return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities, details)
+        return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities)
 
     def _check_choice_is_no_thought(self, marker: str, how: str) -> None:
         if marker:

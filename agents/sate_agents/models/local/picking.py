@@ -11,6 +11,7 @@ import torch
 
 from sate_agents.models.local.decoder import Draft
 from sate_agents.models.local.formatting import Formatter
+from sate_agents.models.local.look_ahead import LookAhead
 from sate_agents.models.local.prefix_cache import tokens_of
 
 
@@ -43,10 +44,12 @@ class Picker:
         favourites: When letters are chosen, the tokens that the model would rather have written.
     """
 
-    def __init__(self, drafts: Sequence[Draft], settings: Any, formatter: Formatter, encoder_decoder: bool) -> None:
+    def __init__(
+        self, drafts: Sequence[Draft], settings: Any, formatter: Formatter, encoder_decoder: bool, look_ahead: LookAhead
+    ) -> None:
         self.probabilities: dict[Draft, dict[str, float]] = {}
         self.favourites: set[int] = set()
-        self._formatter, self._encoder_decoder = formatter, encoder_decoder
+        self._formatter, self._encoder_decoder, self._look_ahead = formatter, encoder_decoder, look_ahead
         self._choosing, self._temperature = settings["decoding"] == "choose", settings["temperature"]
         self._penalty = settings.get("repetition_penalty", 1.0)
         self._rows = {draft: row for row, draft in enumerate(drafts)}
@@ -81,6 +84,10 @@ class Picker:
         wanted = _sent(table.clip(0), torch.int64, scores.device).flatten(1)
         found = torch.cat([scores.gather(1, wanted), scores.argmax(1, keepdim=True)], 1).cpu()
         totals = found[:, :-1].reshape(table.shape).masked_fill(torch.from_numpy(table < 0), -torch.inf).logsumexp(2)
+        for row, draft in enumerate(drafts):
+            if options := self._formatter.whole_options(draft.request):
+                whole = self._look_ahead(draft, options, scores[row])
+                totals[row, : len(legal[row])] = torch.stack([whole[letter] for letter in legal[row]]).cpu()
         self.favourites.update(found[:, -1].int().tolist())
         for draft, letters, shares in zip(drafts, legal, totals.softmax(1).tolist(), strict=True):
             self.probabilities[draft] = dict(zip(letters, shares, strict=False))

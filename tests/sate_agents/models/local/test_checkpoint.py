@@ -42,7 +42,9 @@ def test_what_is_not_a_model_is_explained(local, tmp_path):
 def test_a_models_own_code_runs_only_if_the_user_says_so(local, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.syspath_prepend(tmp_path / "modules")
-    expected = local(folder, decoding="choose").reply(ASKED).probabilities
+    plain = local(folder, decoding="choose")
+    expected = plain.reply(Request(ASKED.messages, "AB")).probabilities
+    plain.model.save_pretrained(folder, save_original_format=False)  # a model's own code gets no renamed weights
     (folder / "own.py").write_text(
         "import pathlib\nimport transformers as tf\n"
         f"pathlib.Path({str(tmp_path / 'ran')!r}).touch()\n"
@@ -60,7 +62,7 @@ def test_a_models_own_code_runs_only_if_the_user_says_so(local, folder, tmp_path
     assert not (tmp_path / "ran").exists()
     model = local(folder, decoding="choose", trust_remote_code=True)
     assert type(model.model).__name__ == "Own" and model.settings["trust_remote_code"]
-    assert model.reply(ASKED).probabilities.keys() == expected.keys()
+    assert model.reply(ASKED).probabilities == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("bits", ["4bit", "8bit"])

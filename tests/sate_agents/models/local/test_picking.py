@@ -12,7 +12,7 @@ from sate_agents.models.local.decoder import Draft
 from sate_agents.models.local.picking import Picker
 
 SPELLINGS = {"A": [1, 4], "B": [2], "C": [0]}
-FORMATTER = SimpleNamespace(letter_tokens=SPELLINGS.get, option_tokens=lambda _: {})
+FORMATTER = SimpleNamespace(letter_tokens=SPELLINGS.get, option_tokens=lambda _: {}, whole_options=lambda _: None)
 SHARES = torch.tensor([0.1, 0.3, 0.4, 0, 0.2])
 WRITING = {"decoding": "generate", "temperature": 0.5, "repetition_penalty": 2}
 CHOOSING = {"decoding": "choose", "temperature": 1}
@@ -20,7 +20,7 @@ CHOOSING = {"decoding": "choose", "temperature": 1}
 
 def picker(settings, count, letters=("AB",)):
     drafts = [Draft(Request((), letters[seed % len(letters)], seed), 9999, [], [2, 77]) for seed in range(count)]
-    return drafts, Picker(drafts, settings, FORMATTER, encoder_decoder=False)
+    return drafts, Picker(drafts, settings, FORMATTER, encoder_decoder=False, look_ahead=None)
 
 
 def frequencies(tokens):
