@@ -17,6 +17,8 @@ from sate_agents.policy import Episode, EpisodeFailure, Policy
 from sate_agents.registration import Players, make_policy, register_players
 from sate_agents.sate.chat_policy import ChatPolicy, SateChatSettings
 from sate_agents.sate.fixed_views import Viewing
+from sate_agents.sate.seek import Seek, Seeking
+from sate_agents.sate.side_questions import side_question
 from sate_agents.svag import settings as svag_settings
 from sate_agents.wrapper import PolicyWrapper
 from sate_gym.runs.records import Decision, Usage
@@ -40,6 +42,7 @@ __all__ = [
     "Reply",
     "Request",
     "Result",
+    "Seek",
     "Usage",
     "estimate",
     "evaluate",
@@ -50,9 +53,10 @@ __all__ = [
     "read_reply",
     "register_players",
     "register_provider",
+    "side_question",
 ]
 
-Config.declare(SateSettings, SvagSettings, *settings.GROUPS, SateChatSettings, Viewing)
+Config.declare(SateSettings, SvagSettings, *settings.GROUPS, SateChatSettings, Viewing, Seeking)
 Config.declare(*model_settings.GROUPS, *svag_settings.GROUPS)
 register_players("SATE-Active-v0", "sate_agents.sate:PLAYERS")
 register_players("SATE-Passive-v0", "sate_agents.sate:PLAYERS")

@@ -128,7 +128,7 @@ def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = Tr
     """The `policy.NAME` settings are for the outermost factory alone."""
     made = _from_spec(given, env, config, outermost) if isinstance(given, str) else given
     if isinstance(made, PolicyWrapper):
-        inner_config = over_stored(spec_of(made.wrapped), config)
+        inner_config = over_stored(spec_of(made.wrapped), made.configure(config))
         policy: Policy = made._around(_as_policy(made.wrapped, env, inner_config, outermost=False))
     elif isinstance(made, ChatModel):
         policy = players_of(env).chat_policy(made, config, spec_of(given))

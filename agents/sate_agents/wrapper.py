@@ -16,6 +16,7 @@ from typing import Any, Self
 import msgspec
 
 from sate_agents.chat import ChatModel
+from sate_agents.config import Config
 from sate_agents.policy import FORCED, Episode, EpisodeFailure, Policy, run_together
 from sate_gym.core.errors import SettingError
 from sate_gym.core.references import name_of
@@ -83,7 +84,7 @@ class PolicyWrapper(Policy):
         """What the inner policy would do. Call it from `decide`. The asks of the episodes in flight are batched.
 
         Args:
-            episode: The one to be decided, or an altered copy, as from `Episode.without` or `dataclasses.replace`.
+            episode: The one to be decided, or an altered copy, as from `Episode.without` or `side_question`.
 
         Returns:
             Its decision, which has the model's `reply`, and the letters' `probabilities` if they are known.
@@ -91,6 +92,14 @@ class PolicyWrapper(Policy):
         if (ask := _ASK.get(None)) is None:
             raise SettingError("ask works only while decide runs, and in its thread. Call it from there.")
         return ask(episode)
+
+    def configure(self, config: Config) -> Config:
+        """The settings with which the inner policy is made. Override it to add what the wrapper needs of its model.
+
+        Args:
+            config: The run's. `config.with_defaults(decoding="choose")` adds a setting unless the user gave it.
+        """
+        return config
 
     @property
     def policy(self) -> Policy:

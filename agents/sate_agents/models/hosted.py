@@ -21,7 +21,7 @@ from sate_agents.config import Config, warn_ignored
 from sate_agents.models import providers
 from sate_agents.models.openai_format import JPEG_QUALITY, PAPER_JPEG_QUALITY, OpenAIFormat
 from sate_agents.models.responses import TOO_LONG_CURE, Problem, read_completion, read_error
-from sate_agents.models.settings import HostedSettings, ModelSettings, PictureEncoding
+from sate_agents.models.settings import Choosing, HostedSettings, ModelSettings, PictureEncoding
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, check_not_stopped
 from sate_agents.settings import Sampling
 from sate_gym.core.errors import SateGymError, SettingError
@@ -71,6 +71,10 @@ class HostedModel(ChatModel):
             encoding = msgspec.structs.replace(encoding, jpeg_quality=quality)
         self._format = OpenAIFormat(encoding, shared.paper_defaults and to_openai)
         self.settings = {"parameters": without_secrets(self._parameters, self._secrets), **self._format.settings}
+        if (by := config.group(Choosing).choose_by if hosted.logprobs else "letter") == "text":
+            raise SettingError(f"{self._spec} cannot score whole options, as choose_by=text asks. Use choose_by=word.")
+        self._by_word = by == "word"
+        self.settings |= {"choose_by": "word"} if self._by_word else {}
         self.concurrency = server.concurrency
         self.remembers_pictures = type(self) is HostedModel  # a subclass may want to look at them again
         self._connection = _Connection(self._url, key, hosted.timeout, kind == "openai")
@@ -102,8 +106,8 @@ class HostedModel(ChatModel):
     def _attempt(self, body: dict[str, Any], request: Request, paid: list[Problem]) -> Reply | Problem:
         """A reply, or a problem that is worth another try. Any other problem is raised."""
         self._pause(request.stop, 0)
-        content = self._connection.post(body)
-        result = content if isinstance(content, Problem) else read_completion(content, request.letters)
+        content, words = self._connection.post(body), request.options if self._by_word else None
+        result = content if isinstance(content, Problem) else read_completion(content, request.letters, words)
         if isinstance(result, Reply):
             return result
         if self._amended(body, result):

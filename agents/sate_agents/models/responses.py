@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from itertools import accumulate
@@ -56,8 +56,11 @@ class Problem(NamedTuple):
     """What a response cost that held no reply."""
 
 
-def read_completion(content: bytes, letters: str = "") -> Reply | Problem:
-    """Read a response of status 200. Anything but a well-formed reply is the server's fault, not the model's."""
+def read_completion(content: bytes, letters: str = "", words: Mapping[str, str] | None = None) -> Reply | Problem:
+    """Read a response of status 200. Anything but a well-formed reply is the server's fault, not the model's.
+
+    `words` has the options' texts by letter, where the model was asked for those rather than for a letter.
+    """
     body = _json(content)
     choices = body.get("choices")
     choice = _mapping(choices[0] if isinstance(choices, list) and choices else None)
@@ -83,7 +86,8 @@ def read_completion(content: bytes, letters: str = "") -> Reply | Problem:
         said_nothing = isinstance(message.get("content"), str) and (usage.output_tokens or not usage.input_tokens)
         if parts["other"] or not finish or not (reasoning or said_nothing):
             return Problem("retry", f"the reply holds no text {came}", usage=usage)
-    probabilities = letter_probabilities(choice.get("logprobs"), text, letters)
+    logprobs = choice.get("logprobs")
+    probabilities = word_probabilities(logprobs, text, words or {}) or letter_probabilities(logprobs, text, letters)
     details = {"content": message["content"]} if parts["other"] and len(came) < 20_000 else {}
     return Reply(text, reasoning, "cut_off" if at_limit else "ok", usage, probabilities, details)
 
@@ -200,16 +204,44 @@ def letter_probabilities(logprobs: Any, text: str, letters: str) -> dict[str, fl
     """
     places = _entries(logprobs.get("content") if isinstance(logprobs, dict) else None)
     at = _place_of_letter([place["token"] for place in places], without_reasoning(text).strip(), letters)
-    if at is None or len(alternatives := _entries(places[at].get("top_logprobs"))) < 2:
+    return None if at is None else _shares(places[at], letters, str)
+
+
+def word_probabilities(logprobs: Any, text: str, words: Mapping[str, str]) -> dict[str, float] | None:
+    """How likely each option was to begin the reply. A server tells no more, so their first words must differ.
+
+    >>> top = [{"token": "No", "logprob": -0.5}, {"token": " yes", "logprob": -0.5}, {"token": "The", "logprob": -3}]
+    >>> word_probabilities({"content": [{**top[0], "top_logprobs": top}]}, "No", {"A": "Yes", "B": "No"})
+    {'A': 0.5, 'B': 0.5}
+    """
+    firsts = {word.strip().partition(" ")[0].strip(_AROUND).lower(): letter for letter, word in words.items()}
+    places = _entries(logprobs.get("content") if isinstance(logprobs, dict) else None)
+    tokens, answer = [_as_written(place["token"]) for place in places], without_reasoning(text).strip(_AROUND)
+    start = "".join(tokens).rfind(answer) if answer else -1  # what comes before it is thinking
+    if start < 0 or not words or len(firsts) < len(words):
         return None
-    if all(other["token"] != places[at]["token"] for other in alternatives):  # a sampled token need not be a likely one
-        alternatives.append(places[at])
+    place = next(place for place, end in zip(places, accumulate(map(len, tokens)), strict=True) if end > start)
+    return _shares(place, words, lambda token: firsts.get(token.lower()))
+
+
+def _shares(
+    place: dict[str, Any], letters: Iterable[str], letter_of: Callable[[str], str | None]
+) -> dict[str, float] | None:
+    """The probability at one place of a reply, shared among the letters that its alternatives stand for."""
+    if len(alternatives := _entries(place.get("top_logprobs"))) < 2:
+        return None
+    if all(other["token"] != place["token"] for other in alternatives):  # a sampled token need not be a likely one
+        alternatives.append(place)
     mass = dict.fromkeys(letters, 0.0)
     for other in alternatives:
-        if (letter := other["token"].strip(_AROUND)) in mass:
+        if (letter := letter_of(other["token"].strip(_AROUND))) and letter in mass:
             mass[letter] += math.exp(min(other["logprob"], 0))
     total = sum(mass.values())
     return {letter: share / total for letter, share in mass.items()} if total else None
+
+
+def _as_written(token: str) -> str:
+    return token.replace("Ġ", " ").replace("▁", " ").replace("Ċ", "\n")
 
 
 def _entries(listed: Any) -> list[dict[str, Any]]:
@@ -222,7 +254,7 @@ def _entries(listed: Any) -> list[dict[str, Any]]:
 
 def _place_of_letter(tokens: list[str], answer: str, letters: str) -> int | None:
     """The first naming of the only letter in the answer; or, where it names several, one that ends it."""
-    tokens = [token.replace("Ġ", " ").replace("▁", " ").replace("Ċ", "\n") for token in tokens]
+    tokens = list(map(_as_written, tokens))
     written = "".join(tokens)
     start = written.rfind(answer) if answer else -1  # what comes before it is thinking
     if start < 0:

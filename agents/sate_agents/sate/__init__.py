@@ -9,6 +9,7 @@ from sate_agents.registration import Players
 from sate_agents.sate.baselines import OraclePolicy, SweepPolicy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
+from sate_agents.sate.seek import Seek, Seeking
 from sate_gym.core.arguments import whole_number
 
 
@@ -24,6 +25,11 @@ def _fixed(views: str, config: Config) -> Policy:
     return SweepPolicy(whole_number("The K of fixed:K", number, 1, 1000))
 
 
+def _seek(model: str, config: Config) -> Policy:
+    seeking = config.group(Seeking)
+    return Seek(model, seeking.seek_threshold, seeking.seek_tasks)
+
+
 def _adjusted(policy: Policy, config: Config) -> Policy:
     viewing = config.group(Viewing)
     return policy if viewing == Viewing() else FixedViews(policy, viewing)
@@ -37,6 +43,7 @@ PLAYERS = Players(
         "sweep": lambda *_: SweepPolicy(),
         "never-move": lambda *_: SweepPolicy(views=1),
         "fixed:K": _fixed,
+        "seek:MODEL": _seek,
     },
     adjusted=_adjusted,
 )

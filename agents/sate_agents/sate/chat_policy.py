@@ -7,6 +7,7 @@ from sate_agents.chat import ChatModel, Message, Reply, Request, Sampled, rough_
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result, run_together
 from sate_agents.sate.prompts import Prompt, choices_of, is_active
+from sate_agents.sate.side_questions import side_conversation
 from sate_agents.settings import Prompting
 from sate_gym.core.errors import SettingError
 from sate_gym.core.reasoning import reasoning_in
@@ -68,7 +69,7 @@ class ChatPolicy(Policy):
         self.prompt = Prompt(chat.prompt, chat.last_turn, blind=chat.blind, choosing=choosing, think_tag=chat.think_tag)
         if choosing and self.prompt.style == "think":
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
-        self._parser, self._max_tokens = chat.parser, config.max_tokens
+        self._parser, self._max_tokens, self._blind = chat.parser, config.max_tokens, chat.blind
         if self._parser == "official" and self.prompt.style == "think":
             self._parser = "official-grpo"  # as the reference reads replies to its own reasoning prompt
         self._sampled = Sampled(model, config)
@@ -91,16 +92,19 @@ class ChatPolicy(Policy):
         return run_together([self._turn(episode) for episode in episodes], self._sampled.reply_many)
 
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
-        *earlier, user = self.prompt.conversation(episode)
+        *earlier, user = self._conversation(episode)
         opening, turn, turns = rough_tokens(earlier), rough_tokens([user]), episode.max_turns - episode.turn + 1
         reply = 300 if self.prompt.style == "think" else 4
         longest = self._max_tokens or reply
         history = turns * opening + turns * (turns + 1) // 2 * turn + turns * (turns - 1) // 2 * reply
         return Usage(opening + turn, min(reply, longest), 0, 1), Usage(history, turns * longest, 0, turns)
 
+    def _conversation(self, episode: Episode) -> list[Message]:
+        return side_conversation(episode, self._blind) or self.prompt.conversation(episode)
+
     def _turn(self, episode: Episode) -> Generator[Request, Reply, Decision]:
         """Yields each request of one turn and is sent its reply, so that many turns can be asked together."""
-        messages = self.prompt.conversation(episode)
+        messages = self._conversation(episode)
         letters = "".join(action.letter for action in Action if episode.info["action_mask"][action])
         retries = LAST_TURN_RETRIES if self.prompt.withdraws_moves(episode, episode.turn) else 0
         options = choices_of(episode.observation)

@@ -1,0 +1,193 @@
+"""`seek:MODEL`: judge each view, move on until one shows the answer, and answer from the best.
+
+It needs no training, and uses nothing of `PolicyWrapper` that an agent of your own could not.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from sate_agents.config import Config
+from sate_agents.policy import Episode
+from sate_agents.sate.side_questions import side_question
+from sate_agents.wrapper import PolicyLike, PolicyWrapper
+from sate_gym.core.errors import SettingError
+from sate_gym.core.images import Pixels
+from sate_gym.core.settings import Group
+from sate_gym.runs.records import Decision, Usage
+from sate_gym.sate.records import OPTION_LETTERS, Action, abstention_among
+
+Need = Literal["one", "any", "several", "all"]
+
+THRESHOLD = 0.5
+NEEDS: Mapping[str, Need] = {
+    "Human Counting": "all",
+    "Object Counting": "all",
+    "Human Existence": "any",
+    "Object Existence": "any",
+    "Relative Distance to Human": "several",
+    "Relative Distance to Object": "several",
+    "View-Specific Depth Ordering": "several",
+    "View-Specific Direction": "several",
+}
+"""The views that a task needs. Any other task needs `one`."""
+
+_LEAST = 1e-12
+"""Keeps an option possible that one way of asking has ruled out."""
+
+
+class Seeking(Group, frozen=True):
+    """SATE: the policy `seek:MODEL`."""
+
+    seek_threshold: Annotated[float, Meta(ge=0, le=1)] = THRESHOLD
+    """It answers once a view scores above this. The default suits SmolVLM-500M; see `sate-gym calibrate`."""
+    seek_tasks: dict[str, Need] = {}  # noqa: RUF012
+    """The views that tasks of your own need, as in `seek_tasks.Counting=all`: `one`, `any`, `several` or `all`."""
+
+
+class Look(NamedTuple):
+    """What the model made of some views: how surely they show the answer, from 0 to 1, and what it is."""
+
+    score: float
+    probabilities: dict[str, float]
+
+
+class Seek(PolicyWrapper):
+    """The policy `seek:MODEL`. It goes left until a view shows the answer, and answers from the best that it has seen.
+
+    Args:
+        model: Any whose options can be scored: a local one, or one that is served with log-probabilities.
+        threshold: It answers once a view scores above this. At 1, it always goes round the ring.
+        tasks: The views that tasks need, besides SATE's own ten: `one`, `any`, `several` or `all`.
+    """
+
+    def __init__(
+        self, model: PolicyLike, threshold: float = THRESHOLD, tasks: Mapping[str, Need] | None = None
+    ) -> None:
+        own = Config(seek_threshold=threshold, seek_tasks=dict(tasks or {})).group(Seeking)
+        super().__init__(model, seek_threshold=own.seek_threshold, **({"seek_tasks": own.seek_tasks} if tasks else {}))
+        self.threshold = own.seek_threshold
+        self._needs = {task.lower(): need for task, need in {**NEEDS, **own.seek_tasks}.items()}
+
+    def configure(self, config: Config) -> Config:
+        config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
+        if config.prompt != "letter" or config.choose_by == "letter":
+            raise SettingError("seek: has its own wording and scoring. Leave out prompt and choose_by.")
+        local = isinstance(self.wrapped, str) and self.wrapped.strip().lower().startswith("hf:")
+        return config.with_defaults(decoding="choose") if local else config
+
+    def decide(self, episode: Episode) -> Decision | Action:
+        need, moves_left = self._need(episode), self._moves_left(episode)
+        if need == "all" and moves_left and self.threshold < 1:  # at 1, every turn's answer is logged for `calibrate`
+            return Action.LEFT
+        # Earlier looks are read from the log, so an episode that was resumed has them too.
+        looks = [Look(**look) for turn in episode.decisions for look in turn.details.get("looks", ())]
+        judged = [self._look(episode, views) for views in self._unjudged(episode)]
+        looks += (new := [look for look, _ in judged])
+        best = looks[-1] if need in ("several", "all") else max(looks, key=lambda look: look.score)
+        answer = Action.from_letter(max(best.probabilities, key=best.probabilities.__getitem__, default=None))
+        action = Action.LEFT if moves_left and best.score <= self.threshold else answer
+        details = {"looks": [look._asdict() for look in new], "probabilities": best.probabilities}
+        said = judged[-1][1]
+        return Decision(
+            action, said.reply, said.reasoning, "ok" if best.probabilities else said.status, details=details
+        )
+
+    def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
+        def cost(views: Sequence[Pixels], end: int) -> Usage:
+            asks = self._questions(episode, views).values()
+            return sum((self.policy.expected_usage(ask)[end] for ask in asks), Usage())
+
+        now, need, seen = self._unjudged(episode), self._need(episode), self._seen(episode)
+        later = [
+            seen + seen[-1:] * moves if need in ("several", "all") else seen[-1:]
+            for moves in range(1, self._moves_left(episode) + 1)
+        ]
+        if need == "all" and self.threshold < 1:
+            now, later = [*now, *later][-1:], []
+        return sum((cost(views, 0) for views in now), Usage()), sum((cost(views, 1) for views in now + later), Usage())
+
+    def _look(self, episode: Episode, views: Sequence[Pixels]) -> tuple[Look, Decision]:
+        """Also returns the model's reply to the question as it stands."""
+        said = {name: self.ask(question) for name, question in self._questions(episode, views).items()}
+        if not any(one.probabilities for one in said.values()) and any(one.status == "ok" for one in said.values()):
+            raise SettingError(
+                "seek: needs the probabilities of the model's replies, and got none. Use hf: with decoding=choose, "
+                "or a model that is served with log-probabilities."
+            )
+        options = _options(episode)
+        if not (by_letter := said["letter"].probabilities):
+            return Look(0.0, {}), said["letter"]
+        odds, factual = _by_option(options, by_letter), _factual(options)
+        if "words" in said and (words := said["words"].probabilities):  # the two ways of asking count alike
+            both = np.sqrt([odds[one] * word + _LEAST for one, word in _by_option(factual, words).items()])
+            odds |= dict(zip(factual, (both / both.sum() * sum(odds[one] for one in factual)).tolist(), strict=True))
+        need = self._need(episode)
+        yes = [one for one in factual if options[one].strip(" .").lower() == "yes"] if need == "any" else []
+        sure = max(odds[one] for one in yes or factual)  # no single view shows that a thing is nowhere
+        visible = (said["visible"].probabilities or {}).get("A", 0.0) if "visible" in said else 0.0
+        return Look(round(_score(visible, sure), 6), {one: round(p, 6) for one, p in odds.items()}), said["letter"]
+
+    def _questions(self, episode: Episode, views: Sequence[Pixels]) -> dict[str, Episode]:
+        """Each begins with the pictures and the question, so a local model reads those once."""
+        question, options = episode.observation["question"], _options(episode)
+        letters = OPTION_LETTERS[: len(options)]
+        listed = "".join(f"{letter}. {text}\n" for letter, text in zip(letters, options.values(), strict=True))
+        asks = {"letter": (f"Choices:\n{listed}Answer with the letter.", [f"Answer: {letter}" for letter in letters])}
+        if self.policy.settings.get("decoding") == "choose" and len(factual := _factual(options)) > 1:
+            asks["words"] = "Give a very brief answer.", [options[letter] for letter in factual]
+        if self._need(episode) != "all":  # only the whole ring shows a count
+            asks["visible"] = "Can you see it in this image? Answer yes or no.", ["Yes", "No"]
+        pictures = [_without_bars(view) for view in views]
+        return {
+            name: side_question(episode, f"{question}\n{text}", replies, pictures)
+            for name, (text, replies) in asks.items()
+        }
+
+    def _need(self, episode: Episode) -> Need:
+        return self._needs.get(episode.info["task"].lower(), "one")
+
+    def _seen(self, episode: Episode) -> list[Pixels]:
+        if "images" in episode.observation:
+            return list(episode.observation["images"])
+        return [one["image"] for one in episode.observations[: episode.observation["num_views"]]]
+
+    def _unjudged(self, episode: Episode) -> list[list[Pixels]]:
+        """The views of each look that is due. There are several if the moves were imposed."""
+        seen, judged = self._seen(episode), sum(len(turn.details.get("looks", ())) for turn in episode.decisions)
+        return [seen] if self._need(episode) in ("several", "all") else [[view] for view in seen[judged:]]
+
+    def _moves_left(self, episode: Episode) -> int:
+        """A blind model has nothing to move for."""
+        if not episode.info["action_mask"][Action.LEFT] or self.policy.settings.get("blind"):
+            return 0
+        return int(min(episode.observation["num_views"], episode.max_turns)) - episode.turn
+
+
+def _score(visible: float, sure: float) -> float:
+    return visible * sure
+
+
+def _options(episode: Episode) -> dict[str, str]:
+    return {letter: text for letter, text in zip(OPTION_LETTERS, episode.observation["options"], strict=True) if text}
+
+
+def _by_option(options: Iterable[str], probabilities: Mapping[str, float]) -> dict[str, float]:
+    """A side question's replies are lettered from A, whatever their options' letters."""
+    return {option: probabilities.get(letter, 0.0) for option, letter in zip(options, OPTION_LETTERS, strict=False)}
+
+
+def _factual(options: Mapping[str, str]) -> list[str]:
+    declining = abstention_among([options.get(letter, "") for letter in OPTION_LETTERS])
+    return [letter for letter in options if letter != declining]
+
+
+def _without_bars(view: Pixels) -> Pixels:
+    """The environment pads a picture of another shape with black, on which a small model would waste its few tokens."""
+    rows, columns = (np.flatnonzero(lit) for lit in (view.any(axis=(1, 2)), view.any(axis=0).any(axis=1)))
+    if not len(rows):
+        return view
+    top, left = (min(lit[0], size - 1 - lit[-1]) for lit, size in zip((rows, columns), view.shape, strict=False))
+    return view[top : view.shape[0] - top, left : view.shape[1] - left]
