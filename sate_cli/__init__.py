@@ -9,6 +9,7 @@ import sate_gym
 from sate_cli.analysis import diff, explore, figure
 from sate_cli.data import check, download, draft, egoexo, episodes, from_rig, generate, review
 from sate_cli.evaluate import evaluate, grid, merge, play
+from sate_cli.options import Command
 from sate_cli.results import leaderboard, report, score, submit
 from sate_cli.svag import ground, svag, svag_stats, tune
 from sate_gym.core.errors import plain_errors
@@ -24,7 +25,7 @@ data = typer.Typer(no_args_is_help=True, help="Download, check and make data.")
 
 def _add(group: typer.Typer, job: str, **commands: Any) -> None:
     for name, command in commands.items():
-        group.command(name.replace("_", "-"), rich_help_panel=job)(command)
+        group.command(name.replace("_", "-"), cls=Command, rich_help_panel=job)(command)
 
 
 _add(app, "Evaluate", eval=evaluate, grid=grid, score=score)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from sate_cli.options import AsJson, tell
+from sate_cli.options import AsJson, Command, tell
 from sate_gym.core.errors import printable
 
 if TYPE_CHECKING:
@@ -95,11 +95,13 @@ def diff(
     print(f"{what} differ on {len(found):,} of the {shared:,} episodes that both have finished{detail}.{hint}")
 
 
-@figure.command()
+@figure.command(cls=Command)
 def steps(
     results: Results,
     out: Out,
-    by: Annotated[str | None, Option(metavar="SETTING", help="Join a policy's runs along this setting.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="SETTING", help="Join a policy's runs along this setting. Repeatable.")
+    ] = None,
     metric: Metric = None,
 ) -> None:
     """Accuracy against the number of steps."""
@@ -109,7 +111,7 @@ def steps(
     tell(f"Wrote {out}.")
 
 
-@figure.command()
+@figure.command(cls=Command)
 def setting(
     results: Results,
     by: Annotated[str, Option(metavar="SETTING", help="The setting, such as max_turns.")],
@@ -123,7 +125,7 @@ def setting(
     tell(f"Wrote {out}.")
 
 
-@figure.command()
+@figure.command(cls=Command)
 def training(
     trainings: Annotated[list[str], Argument(metavar="[NAME=]DIR...", help="The --out folders of `sate-gym train`.")],
     out: Out,

@@ -160,8 +160,21 @@ def _axes(given: list[str]) -> dict[str, list[Any]]:
             raise SettingError(
                 f"--vary takes a setting and its values, as in max_turns=1,2,4, not {quoted(assignment)}."
             )
+        if listed is None and _may_have_decimal_commas(text):
+            raise SettingError(
+                f"--vary {assignment} is ambiguous: a comma separates the values. Write decimals with a point and "
+                "thousands without a mark, as in 0.1,0.2 or 1000,2000, and each value once."
+            )
         axes.setdefault(name.strip(), []).extend(values)
     return axes
+
+
+def _may_have_decimal_commas(text: str) -> bool:
+    """As in `0,1, 0,2`, `0,1,0,2` and `0,05`."""
+    if not re.search(r"\d,\d", text) or not re.fullmatch(r"[-+\d\s,;]+", text):
+        return False
+    pieces = text.strip().split(",")
+    return len(set(pieces)) < len(pieces) or bool(re.search(r"[\s;]|,0\d", text.strip()))
 
 
 def _take_options_of_eval() -> None:

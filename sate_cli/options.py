@@ -7,11 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
+from typer.core import TyperCommand
 
-from sate_gym.core.errors import printable
+from sate_gym.core.errors import SettingError, printable
 
 if TYPE_CHECKING:
     from sate_agents import Config
+
+
+class Command(TyperCommand):
+    """A later flag overrides an earlier one. But someone who names two things to run or compare means both."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags = [argument.partition("=")[0] for argument in args]
+        for flag in (flag for parameter in self.params if not parameter.multiple for flag in parameter.opts):
+            if flag in ("--policy", "--by", "--metric", "--baseline") and flags.count(flag) > 1:
+                raise SettingError(f"{ctx.command_path} takes only one {flag}. Run it once for each.")
+        return super().parse_args(ctx, args)
 
 
 def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:

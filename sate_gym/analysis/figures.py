@@ -5,6 +5,7 @@ import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,12 +14,12 @@ from sate_gym.analysis.episodes import Results
 from sate_gym.core.errors import DataError, SettingError, quoted, require
 from sate_gym.core.files import check_replaceable, has_mark, read_json, replacing
 from sate_gym.core.tables import one_line
-from sate_gym.runs.leaderboard.entries import NOT_SET
+from sate_gym.runs.leaderboard.entries import NOT_SET, Entry, along_text
 from sate_gym.runs.leaderboard.ranking import build_tables
 from sate_gym.runs.leaderboard.scoreboard import named_paths, read_entries
 from sate_gym.runs.leaderboard.table import Column, Row, Table
 from sate_gym.runs.redaction import redacted
-from sate_gym.runs.results import value_text
+from sate_gym.runs.results import settings_text, value_text
 
 _MARK = "sate-gym figure"
 _METADATA = {
@@ -107,31 +108,43 @@ def drawing(out: str | os.PathLike[str] | None) -> Iterator[Sheet]:
 
 
 def plot_steps(
-    results: Results, out: str | os.PathLike[str] | None = None, *, by: str | None = None, metric: str | None = None
+    results: Results,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    metric: str | None = None,
 ) -> Any:
     """Draw each result's accuracy against its mean number of steps, with 95% intervals.
 
     Args:
         results: What `sate-gym leaderboard` takes. They must make one table.
         out: A PDF, SVG or PNG file to write.
-        by: A setting, such as `fixed_views`. A policy's runs along it are joined by a line.
+        by: A setting, such as `fixed_views`, or several. A policy's runs along each are joined by a line.
         metric: Another figure than the table's first, by its heading in the leaderboard's CSV, such as `avg_reward`.
 
     Returns:
         The matplotlib figure.
     """
-    table = _table(results, by)
-    steps, column = _column(table, "avg_steps"), _column(table, metric)
+    entries = read_entries(results)  # type: ignore[arg-type]
+    settings = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    if len(settings) > 1:
+        settings = [build_tables(entries, by=name)[0].by for name in settings]  # as the runs spell them
+        whole, lines = _table([_apart_from(entry, settings) for entry in entries], None), _lines(entries, settings)
+    else:
+        whole = _table(entries, next(iter(settings), None))
+        settings, lines = [whole.by] * len(settings), iter([(whole, "")])
+    steps, column = _column(whole, "avg_steps"), _column(whole, metric)
     with drawing(out) as sheet:
-        for rows in _series(table, column):
-            along, free = ([row for row in rows if (row.along == NOT_SET) == lacks] for lacks in (False, True))
-            for own, remark in ((along, ""), (free, f", without {table.by}" * bool(along))):
-                if own:
-                    across = [row.figures[steps.key].value for row in own]
-                    _draw(sheet, own, across, column, remark)
-                    _mark_values(sheet, own if by and own is along else [], across, column)
-        sheet.notes += [f"Labels: {one_line(table.by)}."] if by else []
-        _label(sheet, table, column, "Steps (views observed)")
+        for table, said in lines:
+            for rows in _series(table, column):
+                along, free = ([row for row in rows if (row.along == NOT_SET) == lacks] for lacks in (False, True))
+                for own, remark in ((along, said), (free, f", without {table.by}" if along else said)):
+                    if own:
+                        across = [row.figures[steps.key].value for row in own]
+                        _draw(sheet, own, across, column, remark)
+                        _mark_values(sheet, own if table.by and own is along else [], across, column)
+        sheet.notes += [f"Labels: {one_line(', '.join(settings))}."] if settings else []
+        _label(sheet, whole, column, "Steps (views observed)")
     return sheet.figure
 
 
@@ -149,7 +162,7 @@ def plot_setting(
     Returns:
         The matplotlib figure.
     """
-    table = _table(results, by)
+    table = _table(read_entries(results), by)  # type: ignore[arg-type]
     column, values = _column(table, metric), list(dict.fromkeys(row.along for row in table.rows))
     numbers = {value: number for value in values if (number := _number(value)) is not None}
     on_a_scale = bool(numbers) and set(values) - set(numbers) <= {NOT_SET}
@@ -169,8 +182,32 @@ def plot_setting(
     return sheet.figure
 
 
-def _table(results: Results, by: str | None) -> Table:
-    tables = build_tables(read_entries(results), by=by)  # type: ignore[arg-type]
+def _lines(entries: Sequence[Entry], settings: Sequence[str]) -> Iterator[tuple[Table, str]]:
+    """A table, with words for the legend, for each policy along each setting while the others stay as they are."""
+    alone = dict.fromkeys(entries)
+    for by in settings:
+        lines: dict[tuple[str, str], list[Entry]] = {}
+        for entry in entries:
+            held = [f"{name}={along_text(entry, name)}" for name in settings if name != by and entry.setting_name(name)]
+            lines.setdefault((entry.model, ", ".join(["", f"along {by}", *held])), []).append(entry)
+        for (_, remark), line in lines.items():
+            if len({along_text(entry, by) for entry in line}) > 1:
+                alone = {entry: None for entry in alone if entry not in line}
+                yield _table(line, by), remark
+    points: dict[str, list[Entry]] = {}
+    for entry in alone:
+        held = [f"{name}={along_text(entry, name)}" for name in settings if entry.setting_name(name)]
+        points.setdefault(", ".join(["", *held]), []).append(entry)
+    yield from ((_table(alike, None), remark) for remark, alike in points.items())
+
+
+def _apart_from(entry: Entry, settings: Sequence[str]) -> Entry:
+    others = {name: value for name, value in entry.env_settings.items() if name not in settings}
+    return replace(entry, env_settings=others, conditions=entry.conditions._replace(settings=settings_text(others)))
+
+
+def _table(entries: Sequence[Entry], by: str | None) -> Table:
+    tables = build_tables(entries, by=by)
     if len({(table.facts, table.title.partition(",")[0], *table.partial) for table in tables}) > 1:
         raise SettingError(
             "These results were not obtained alike, so one figure would mislead. `sate-gym leaderboard` shows how they "

@@ -33,9 +33,9 @@ class Registry(Generic[T]):
         A name may be given again to a part of the same name and module, as happens when a notebook's cell is run twice.
         """
         if not isinstance(name, str) or not name.strip() or ":" in name:
-            raise SettingError(f"A {self.kind} cannot be called {quoted(name)}. Give a name without a colon.")
+            raise SettingError(f"No {self.kind} can be called {quoted(name)}. Give a name without a colon.")
         if (known := self._parts.get(_folded(name))) and not replace and _home(known[1]) != _home(part):
-            raise SettingError(f"There is already a {self.kind} {quoted(name)}. Choose another name, or replace=True.")
+            raise SettingError(f"The {self.kind} {quoted(name)} exists already. Choose another name, or replace=True.")
         self._parts[_folded(name)] = name, part
 
     def unregister(self, name: str) -> None:

@@ -18,6 +18,8 @@ MAX_TITLE_LINES = 50
 FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 """How text starts that a spreadsheet would run, or that `as_text_cell` has kept it from running."""
 
+_GAP = 2
+"""The spaces that tabulate puts between columns."""
 _ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
 """Tried in order, after any byte-order mark. Libraries that guess by statistics misread short files, even in UTF-8."""
 _OTHER_SCRIPT = re.compile(r"[^\x00-\x7f]{4}")
@@ -139,7 +141,7 @@ def aligned(rows: Sequence[Sequence[str]], left: int | Container[int] = 1) -> li
     from tabulate import tabulate  # slow to import, and JSON output has no need of it
 
     on_left = range(left) if isinstance(left, int) else left
-    cells = [[printable(re.sub(r"[^\S ]+", " ", cell)) for cell in row] for row in rows]
+    cells = [list(map(_cell, row)) for row in rows]
     sides = ["left" if place in on_left else "right" for place in range(max(map(len, rows), default=0))]
     table = tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
     return table.split("\n") if rows else []
@@ -155,12 +157,15 @@ def ruled(rows: Sequence[Sequence[str]], left: int | Container[int], labels: int
         heading, *body = aligned([[row[place] for place in places] for row in rows], own_left)
         return [heading, "-" * max(map(cell_len, [heading, *body])), *body]
 
+    widths = [max(cell_len(_cell(cell)) for cell in column) + _GAP for column in zip(*rows, strict=True)]
     lines: list[str] = []
     first = labels
-    for end in range(labels + 1, len(rows[0]) + 1):
-        if end == len(rows[0]):
-            lines += part(first, end)
-        elif len(part(first, end + 1)[1]) > width:
+    for end in range(labels + 1, len(widths)):
+        if sum(widths[:labels] + widths[first : end + 1]) - _GAP > width:
             lines += [*part(first, end), ""]
             first = end
-    return lines
+    return lines + part(first, len(widths))
+
+
+def _cell(text: str) -> str:
+    return printable(re.sub(r"[^\S ]+", " ", text))

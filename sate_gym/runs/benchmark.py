@@ -1,5 +1,6 @@
 """What the episode loop and the run folder need to know about an environment, so that one of each serves them all."""
 
+import dis
 import inspect
 import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -244,9 +245,26 @@ def benchmark_part(env_id: str, name: str) -> Any:
 
 def make_registered(env_id: str, arguments: Mapping[str, Any]) -> Env:
     """`gym.make`, with a plain message for an argument that the environment does not take."""
+    if dropped := _dropped(gym.spec(env_id).entry_point, arguments):
+        raise SettingError(
+            f"{env_id} takes {dropped[0]} among its keyword arguments, and never uses them. Pass them on."
+        )
     try:
         return gym.make(env_id, disable_env_checker=True, **arguments)
     except TypeError as error:
         if refused := [name for name in arguments if f"argument '{name}'" in str(error)]:
             raise SettingError(f"{refused[0]} does not apply to {env_id}. Leave it out.") from error
         raise
+
+
+def _dropped(entry_point: Any, arguments: Mapping[str, Any]) -> list[str]:
+    """The arguments that would end in a `**kwargs` which the environment's code never looks at."""
+    maker = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    function = maker.__init__ if isinstance(maker, type) else maker  # type: ignore[misc]
+    if not arguments or not inspect.isfunction(function):
+        return []
+    spec = inspect.getfullargspec(function)
+    named = [each.argval for each in dis.get_instructions(function) if "FAST" in each.opname or "CELL" in each.opname]
+    if spec.varkw is None or any(spec.varkw in (one if isinstance(one, tuple) else (one,)) for one in named):
+        return []
+    return [name for name in arguments if name not in (*spec.args, *spec.kwonlyargs, "max_episode_steps")]

@@ -2,8 +2,8 @@
 
 import hashlib
 import heapq
+import inspect
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
+from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import described, fingerprint
 from sate_gym.core.references import name_of, resolve, weighted
 from sate_gym.core.sources import DataSummary
@@ -239,13 +239,7 @@ class Variant:
             with suppress(SettingError):  # it takes no data either, and what it has is recorded
                 env = make_registered(env_id, arguments := {**options, "data": kind.default_data})
                 self._arguments, self.benchmark = arguments, kind(base, env.unwrapped, options)
-        elif data is not None and kind(base, data, options).summary.fingerprint != self.benchmark.summary.fingerprint:
-            message = f"{env_id} does not play the data that it was given, but {self.benchmark.summary.name}."
-            warnings.warn(message, SateGymWarning, stacklevel=2)
-        for name, value in options.items():
-            if isinstance(value, int | float | tuple) and self.benchmark.settings.get(name, value) != value:
-                message = f"{env_id} was given {name}={value}, but plays with {self.benchmark.settings[name]}."
-                warnings.warn(message, SateGymWarning, stacklevel=2)
+        self._check_passed_on(data, options)
         self._spare: list[tuple[Env, Recorder]] = []
 
     @property
@@ -274,6 +268,26 @@ class Variant:
 
     def give_back(self, env: Env, recorder: Recorder) -> None:
         self._spare.append((env, recorder))
+
+    def _check_passed_on(self, data: Any, options: Mapping[str, Any]) -> None:
+        """The benchmark's environment inside must be the one that it would have been without the user's code."""
+        own, kind = self.benchmark, type(self.benchmark)
+        maker = gym.spec(own.env_id).entry_point
+        taken = inspect.signature(load_env_creator(maker) if isinstance(maker, str) else maker).parameters  # type: ignore[arg-type]
+        given = {name: value for name, value in options.items() if name in taken}
+        if data is None and not given:
+            return
+        plain = kind(own.env_id, getattr(own.env, "source", None) if data is None else data, given)
+        cure = "Have its entry point pass its keyword arguments on to gym.make, or leave {} out."
+        for name in given:
+            if (wanted := plain.settings.get(name)) != (played := own.settings.get(name)):
+                raise SettingError(
+                    f"{self._id} was given {name}={wanted}, but plays with {played}. {cure.format(name)}"
+                )
+        if data is not None and plain.summary.fingerprint != own.summary.fingerprint:
+            raise SettingError(
+                f"{self._id} does not play the data that it was given, but {own.summary.name}. {cure.format('--data')}"
+            )
 
     def _has_no_data_of_its_own(self) -> bool:
         base = self.benchmark.env_id

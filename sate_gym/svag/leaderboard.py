@@ -1,11 +1,13 @@
 """SVAG in a leaderboard: a table for each protocol."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from sate_gym.metrics.intervals import Bounds
 from sate_gym.metrics.strict import STRICT_FIGURES
 from sate_gym.runs.leaderboard import Column, Figure, Item, Layout, Scoreboard
+from sate_gym.runs.leaderboard.entries import Entry
 from sate_gym.runs.leaderboard.scoreboard import STEPS, Metrics
 from sate_gym.runs.leaderboard.table import difference_columns
 from sate_gym.runs.run import Run
@@ -21,6 +23,11 @@ class SvagScoreboard(Scoreboard):
 
     def score(self, run: Run) -> Metrics:
         return run_figures(run)
+
+    def entry(self, run: Run, path: Path) -> Entry:
+        entry = super().entry(run, path)
+        entry.metrics["total_samples"] = len(entry.items) or len(run)  # a row's n is what its figures are over
+        return entry
 
     def items(self, run: Run) -> dict[int, Item]:
         return {

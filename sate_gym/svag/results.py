@@ -149,10 +149,16 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
         rewards += [episode.reward] if facts.scored else []
     figures: dict[str, Any] = {"overall": None, "datasets": {}, "strict": None}
     if rewards:
-        with_boxes = [score for score in scores if score.official]
+        labelled = {(score.dataset, score.video_name) for score in scores if score.strict}
+        # In a video whose boxes were never supplied, every right box would count as a false one.
+        with_boxes = [score for score in scores if score.official and (score.dataset, score.video_name) in labelled]
         figures = {**official_report(with_boxes, by=by), "strict": strict_report(with_boxes, by=by)}
     if windows_alone := [score for score in scores if score.box_free and not score.official]:
         figures["without_boxes"] = box_free_report(windows_alone, by=by)
+    standing = run.standing()
+    if 0 < len(rewards) < len(steps):
+        reason = f"only {len(rewards):,} of {len(steps):,} queries have true boxes, and are scored"
+        standing |= {"partial": True, "partial_reasons": [*standing["partial_reasons"], reason]}
     return {
         "model": run.manifest.policy,
         "total_samples": len(steps),
@@ -164,7 +170,7 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
         "windows_only": run.manifest.policy_settings.get("mode") in WINDOW_MODES,
         **_diagnostics(details),
         "inference_time_hours": run.manifest.seconds / 3600,
-        **run.standing(),
+        **standing,
     }
 
 

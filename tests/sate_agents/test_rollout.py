@@ -132,3 +132,17 @@ def test_an_id_keeps_data_and_arguments_of_its_own(monkeypatch):
         evaluate("sweep", "Own-v0", max_turns=3)
     with pytest.raises(SateGymError, match="register_benchmark"):
         evaluate("random", "CartPole-v1")
+
+
+@pytest.mark.parametrize("given", [{"data": "generated:easy/test"}, {"max_turns": 3}, {"tasks": "Human Counting"}])
+def test_an_id_that_does_not_pass_on_what_it_is_given_is_refused(monkeypatch, given):
+    def dropping(**arguments):
+        return gym.make("SATE-Active-v0", data="generated:normal/test")
+
+    def picking(**arguments):
+        return gym.make("SATE-Active-v0", data="generated:normal/test", image_size=arguments["image_size"])
+
+    for maker, cure in ((dropping, "never uses them"), (picking, "pass its keyword arguments on")):
+        monkeypatch.setitem(gym.registry, "Own-v0", gym.envs.registration.EnvSpec("Own-v0", maker))
+        with pytest.raises(SateGymError, match=cure):
+            evaluate("sweep", "Own-v0", limit=1, **given, **SMALL)

@@ -1,12 +1,14 @@
 """What the adapters share: an environment named by plain values, which can cross to another process."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from sate_agents.chat_env import ChatEnv, Messages
+from sate_agents.policy import EpisodeFailure
 from sate_gym.core.errors import SettingError, quoted
 
 
@@ -26,12 +28,24 @@ def after_reply(before: Messages, now: Messages) -> Messages:
 
 
 def episode_figures(env: ChatEnv) -> dict[str, float]:
-    """The benchmark's own figures for the episode that has just ended."""
+    """The benchmark's own figures for the episode that has just ended. Without ground truth, its reward is NaN."""
     record = env.record
     if record is None:
         return {}
     accuracy = {"accuracy": float(record.outcome["correct"])} if "correct" in record.outcome else {}
-    return {**accuracy, "reward": record.reward, "steps": float(len(record.turns))}
+    reward = record.reward if record.outcome.get("scored", True) else math.nan
+    return {**accuracy, "reward": reward, "steps": float(len(record.turns))}
+
+
+def known_figures(env: ChatEnv) -> dict[str, float]:
+    """The same, for a library that cannot leave a reward out."""
+    figures = episode_figures(env)
+    if math.isnan(figures.get("reward", 0.0)):
+        raise EpisodeFailure(
+            f"A query of {env.episodes.summary.name} has no true boxes, so it has no reward. Keep only the datasets "
+            "and videos that have them, with the settings datasets and video_names."
+        )
+    return figures
 
 
 @lru_cache(maxsize=8)

@@ -27,6 +27,7 @@ def sate_gym_task(env: str = "SATE-Active-v0", data: Any = None, limit: int | No
     """An Inspect task with one sample for each episode that `evaluate` would play.
 
     Its scores are the means over episodes of `accuracy` (where there is one right answer), `reward` and `steps`.
+    A query without ground truth is left out of the reward.
 
     Args:
         env: A benchmark's id, or any Gymnasium id that wraps one.

@@ -11,7 +11,7 @@ from openai import AsyncOpenAI
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult
 
-from sate_agents.adapters.episodes import after_reply, describe, episode_figures, new_env
+from sate_agents.adapters.episodes import after_reply, describe, known_figures, new_env
 from sate_agents.chat import Reply
 
 
@@ -81,5 +81,5 @@ class SateEnv(vf.Env[SateEnvConfig]):
                     before, (messages, reward, *_) = messages, await asyncio.to_thread(env.step, reply)
                     added, total = after_reply(before, messages), total + reward
             if interaction.trace.ok:
+                interaction.trace.record_metrics(known_figures(env))
                 interaction.trace.record_reward("environment", total)
-                interaction.trace.record_metrics(episode_figures(env))

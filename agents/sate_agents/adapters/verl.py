@@ -4,7 +4,6 @@ import asyncio
 import base64
 import io
 import os
-import warnings
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,10 @@ import datasets
 from PIL import Image
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 
-from sate_agents.adapters.episodes import after_reply, describe, episode_figures, new_env
+from sate_agents.adapters.episodes import after_reply, describe, known_figures, new_env
 from sate_agents.chat import Reply
 from sate_agents.chat_env import Messages
-from sate_gym.core.errors import SateGymWarning, SettingError
+from sate_gym.core.errors import SettingError
 from sate_gym.core.files import replacing
 
 __all__ = ["AGENT_LOOP_CONFIG", "SateAgentLoop", "write_dataset"]
@@ -31,6 +30,8 @@ def write_dataset(
     env: str = "SATE-Active-v0",
     data: Any = None,
     rows: int | None = None,
+    *,
+    forfeit_outgrown: bool = False,
     **settings: Any,
 ) -> None:
     """Write a Parquet file for verl's `data.train_files` or `data.val_files`. Its rows only name episodes.
@@ -40,6 +41,8 @@ def write_dataset(
         env: A benchmark's id, or any Gymnasium id that wraps one.
         data: As in `ChatEnv`. Every node must find it under the same name.
         rows: How many episodes to list. Endless data needs it.
+        forfeit_outgrown: Let an episode that outgrows `data.max_response_length` end there, as if it were answered
+            wrongly. verl cannot leave an episode unscored, so by default such an episode stops it.
         **settings: As in `ChatEnv`.
     """
     if Path(path).exists():
@@ -52,7 +55,7 @@ def write_dataset(
             "agent_name": "sate_gym",
             "prompt": [{"role": "user", "content": f"Episode {index}"}],
             "reward_model": {"style": "rule", "ground_truth": ""},
-            "extra_info": {"index": index, "chat_env": description},
+            "extra_info": {"index": index, "chat_env": description, "forfeit_outgrown": forfeit_outgrown},
         }
         for index in episodes.first(rows)
     ]
@@ -63,7 +66,8 @@ def write_dataset(
 class SateAgentLoop(AgentLoopBase):
     """One episode as one sequence of tokens, in which only the model's own are trained on.
 
-    Later views count against `response_length`. An episode that outgrows it ends there, with what it has earned.
+    Later views count against `response_length`. An episode that outgrows it is an error, unless its row says
+    `forfeit_outgrown`.
     """
 
     async def run(self, sampling_params: dict[str, Any], **kwargs: Any) -> AgentLoopOutput:
@@ -87,6 +91,8 @@ class SateAgentLoop(AgentLoopBase):
                     tokens, output.token_ids, mask, log_probs, assistant_logprobs=output.log_probs
                 )
                 tokens, text = merged.token_ids, self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
+                if len(mask) >= room > limit:  # it is the views that left this reply no room
+                    _check_may_forfeit(row, room)
                 reply = Reply(text, status="cut_off" if len(output.token_ids) >= limit else "ok")
                 before, (messages, reward, *_) = messages, await asyncio.to_thread(env.step, reply)
                 history, total = history + _with_images(messages[len(before) : len(before) + 1]), total + reward
@@ -94,11 +100,10 @@ class SateAgentLoop(AgentLoopBase):
                     longer = history + _with_images(after_reply(before, messages))
                     merged, *aligned = await self.ct_merge_context_msg(history, longer, tokens, mask, log_probs)
                     if len(aligned[0]) >= room:
-                        message = "An episode did not fit, and was cut short. Raise data.max_response_length."
-                        warnings.warn(message, SateGymWarning, stacklevel=1)
+                        _check_may_forfeit(row, room)
                         break
                     history, tokens, (mask, log_probs) = longer, merged.token_ids, aligned
-            figures = episode_figures(env)
+            figures = known_figures(env)
         images, start = _images(history), len(tokens) - len(mask)
         return AgentLoopOutput(
             prompt_ids=tokens[:start],
@@ -117,6 +122,15 @@ class SateAgentLoop(AgentLoopBase):
                     "benchmark_reward": figures.get("reward", 0.0),
                 }
             },
+        )
+
+
+def _check_may_forfeit(row: dict[str, Any], room: int) -> None:
+    if not row.get("forfeit_outgrown"):
+        raise SettingError(
+            f"Episode {row['index']} does not fit in {room:,} tokens, so it has no reward. Raise "
+            "data.max_response_length, or lower image_size or max_turns. To count such episodes as wrong, write the "
+            "rows with forfeit_outgrown=True."
         )
 
 

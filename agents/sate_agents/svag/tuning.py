@@ -17,6 +17,7 @@ from sate_gym.core.errors import DataError, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import EPISODES, Run
+from sate_gym.runs.stored import MANIFEST
 from sate_gym.runs.writer import Rank, RunWriter
 from sate_gym.svag.actions import answer, answered_tracks
 from sate_gym.svag.figures import REPORTS, QueryScore
@@ -92,6 +93,7 @@ class Tuner:
         before, benchmark = self.run.manifest, self._benchmark
         settings = {**before.policy_settings, "referring_threshold": threshold, "temporal_nms": nms}
         plan = (range(before.planned) if benchmark.indices is None else benchmark.indices)[: before.planned]
+        self._check_is_no_other_runs(out)
         writer = RunWriter(out, replace(before, policy_settings=settings), self._episodes, plan, Rank())
         try:
             for episode, judged in self._judged():
@@ -108,6 +110,18 @@ class Tuner:
         if writer.trouble:
             raise writer.trouble
         return metrics
+
+    def _check_is_no_other_runs(self, out: Path) -> None:
+        """Two runs with the same settings may hold other replies, as when a model's sampling has no seed."""
+        if not (out / MANIFEST).is_file():
+            return
+        scores = {episode.index: episode.turns[-1].details.get("scores") for episode in self.run.episodes()}
+        for episode in Run(out).episodes():
+            if episode.index not in scores or episode.turns[-1].details.get("scores") != scores[episode.index]:
+                raise SettingError(
+                    f"{out}: holds episodes that do not come from {self.run.folder}, such as index {episode.index}. "
+                    "Give a new folder for --out."
+                )
 
     def _judged(self) -> Iterator[tuple[EpisodeRecord, list[Track]]]:
         for episode in self.run.episodes():

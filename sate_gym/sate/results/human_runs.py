@@ -1,8 +1,9 @@
 """Runs that people played: what a reader must know about them, and how several become one baseline."""
 
+import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,31 +35,33 @@ def merge_players(folders: Sequence[str | os.PathLike[str]], out: str | os.PathL
 
     Args:
         folders: Runs of `sate-gym play`, finished or not.
-        out: A new folder, or that of an earlier merge, which is replaced.
+        out: A new folder, or that of an earlier merge, which is added to.
 
     Returns:
         The merged run's figures. They are partial until every question has been played.
     """
     out = Path(out).expanduser()
-    runs = [Run(folder) for folder in dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders)]
-    _check_mergeable(runs, out)
+    given = dict.fromkeys(Path(folder).expanduser().resolve() for folder in [*folders, *_earlier_merge(out)])
+    runs = [Run(folder) for folder in given]
+    _check_mergeable(runs)
     episodes: dict[int, EpisodeRecord] = {}
     owners: dict[int, Path] = {}
     twice = []
     for run in runs:
         for episode in run.episodes():
-            if owners.setdefault(episode.index, run.folder) != run.folder:
-                twice.append(f"index {episode.index}: is in {owners[episode.index]} and in {run.folder}")
             first, *later = episode.turns
             signed = replace(first, details=first.details | {"player": _player(run, episode)})
-            episodes[episode.index] = replace(episode, turns=[signed, *later])
+            owner, own = owners.setdefault(episode.index, run.folder), replace(episode, turns=[signed, *later])
+            if episodes.setdefault(episode.index, own) != own:  # a part and a merge of it hold the very same episodes
+                twice.append(f"index {episode.index}: is in {owner} and in {run.folder}")
     if twice or not episodes:
         raise DataError("These runs must hold episodes, and none twice. Give one run of each --part.", twice)
     settings = {
         "players": sorted({episode.turns[0].details["player"] for episode in episodes.values()}),
         "feedback": any(run.manifest.policy_settings.get("feedback") for run in runs),
     }
-    seconds, earlier = sum(run.manifest.seconds for run in runs), any(run.manifest.earlier_rules for run in runs)
+    seconds = _seconds(runs, episodes)
+    earlier = any(run.manifest.earlier_rules for run in runs)
     manifest = replace(
         runs[0].manifest, policy_settings=settings, planned=len(episodes), seconds=seconds, earlier_rules=earlier
     )
@@ -69,7 +72,21 @@ def _player(run: Run, episode: EpisodeRecord) -> str:
     return str(episode.turns[0].details.get("player", run.manifest.policy_settings.get("player", "")))
 
 
-def _check_mergeable(runs: Sequence[Run], out: Path) -> None:
+def _seconds(runs: Sequence[Run], episodes: Mapping[int, EpisodeRecord]) -> float:
+    """Each run's time is shared among its episodes, so that one which came in two runs counts once."""
+    shares = (next(run.manifest.seconds / len(run) for run in runs if index in run) for index in episodes)
+    return math.fsum(shares)
+
+
+def _earlier_merge(out: Path) -> list[Path]:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return []
+    if not (out / MANIFEST).is_file() or "players" not in read_manifest(out).policy_settings:
+        raise SettingError(f"{out}: holds something that a merge would replace. Give a new folder for --out.")
+    return [out]
+
+
+def _check_mergeable(runs: Sequence[Run]) -> None:
     for run in runs:
         if run.manifest.policy != POLICY:
             raise DataError(f"{run.folder}: is a run of {run.manifest.policy}. Give only runs of `sate-gym play`.")
@@ -78,7 +95,3 @@ def _check_mergeable(runs: Sequence[Run], out: Path) -> None:
             name for name in sorted(own | first) if name not in _PERSONAL and own.get(name) != first.get(name)
         ]:
             raise DataError(f"{run.folder}: differs from {runs[0].folder} in {', '.join(names)}. Leave one out.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        merged = (out / MANIFEST).is_file() and "players" in read_manifest(out).policy_settings
-        if not merged or out.resolve() in [run.folder for run in runs]:
-            raise SettingError(f"{out}: holds something that a merge would replace. Give a new folder for --out.")

@@ -32,14 +32,14 @@ class MovingTwice:
         return TokenOutput(token_ids=tokens, log_probs=[-0.5] * len(tokens))
 
 
-def roll_out(folder, response_length):
+def roll_out(folder, response_length, **options):
     model = save_tiny_model("qwen2_5_vl", folder / "model")
     template = model / "chat_template.jinja"  # verl also renders plain strings, as real templates can
     either = (
         "for part in ([{'type': 'text', 'text': message.content}] if message.content is string else message.content)"
     )
     template.write_text(template.read_text().replace("for part in message.content", either))
-    write_dataset(folder / "train.parquet", rows=4, **SETTINGS)
+    write_dataset(folder / "train.parquet", rows=4, **SETTINGS, **options)
     overrides = [f"actor_rollout_ref.model.path={model}", "actor_rollout_ref.rollout.name=vllm"]
     overrides += [f"actor_rollout_ref.rollout.agent.agent_loop_config_path={AGENT_LOOP_CONFIG}"]
     overrides += ["actor_rollout_ref.rollout.calculate_log_probs=True", "data.filter_overlong_prompts=False"]
@@ -71,8 +71,9 @@ def test_whole_episodes_become_verls_training_batch(tmp_path):
         assert whole[:-2] in [prompt for prompt, _ in server.requests]
 
 
-def test_an_episode_that_outgrows_the_response_is_cut_short_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="max_response_length"):
-        output, _, _ = roll_out(tmp_path, 40)
+def test_an_episode_that_outgrows_the_response_gets_no_reward_unless_that_is_asked_for(tmp_path):
+    with pytest.raises(ValueError, match="max_response_length"):
+        roll_out(tmp_path / "stopped", 40)
+    output, _, _ = roll_out(tmp_path, 40, forfeit_outgrown=True)
     assert output.non_tensor_batch["finished"].tolist() == [0] * 4
     assert [len(one["image_grid_thw"]) for one in output.non_tensor_batch["multi_modal_inputs"]] == [1] * 4

@@ -65,3 +65,15 @@ def test_a_stored_run_is_tuned(stored, cli, run):
     assert cli("tune", run, "--track-cache", "cache", "--threshold", "0.7", "--nms", "0.7", "--out", "tuned")[0] == 0
     assert strict(json.loads(Path("tuned/metrics.json").read_text())) == strict(stricter) < strict(recorded)
     assert [episode.turns[-1].details["selected"] for episode in Run("tuned").episodes()] == [1, 1]
+
+
+def test_a_tuned_run_is_never_taken_for_that_of_another(clip, tmp_path, cli, monkeypatch):
+    model = Saying("")
+    for name, score in (("first", 0.4), ("second", 0.6)):
+        monkeypatch.setattr(Saying, "reply", lambda self, request, score=score: json.dumps({"score": score}))
+        play(judging(model, clip), clip, tmp_path / name, num_frames=2)
+    manifest = (tmp_path / "first/run.json").read_bytes()
+    (tmp_path / "second/run.json").write_bytes(manifest)
+    tune = "--threshold", "0.5", "--nms", "0.7", "--out", tmp_path / "tuned"
+    assert [cli("tune", tmp_path / "first", *tune)[0] for _ in range(2)] == [0, 0]
+    assert "do not come from" in cli("tune", tmp_path / "second", *tune)[2]

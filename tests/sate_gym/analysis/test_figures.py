@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sate_agents import evaluate_grid
 from sate_gym import DataError, SettingError
 from sate_gym.analysis import plot_setting, plot_steps, plot_training
 from sate_gym.runs.leaderboard import build_tables, read_entries
@@ -42,3 +43,16 @@ def test_trainings_that_differ_in_their_seed_make_one_curve(tmp_path):
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["rate=1 (2 runs)", "rate=2"]
     with pytest.raises(DataError, match="It has: reward"):
         plot_training(tmp_path / "1-0", metric="accuracy")
+
+
+def test_runs_along_two_settings_are_both_drawn(data, tmp_path, cli):
+    pytest.importorskip("matplotlib")
+    for vary in ({"fixed_views": [1, 3]}, {"max_turns": [1, 2]}):
+        evaluate_grid("random", data=data, out=tmp_path, vary=vary, limit=4, image_size="64x36", progress=False)
+    figure = plot_steps(tmp_path, by=["fixed-views", "max_turns"])
+    along_views, along_turns = (list(line.get_xdata()) for line in figure.axes[0].lines)
+    assert along_views == [1, 3] and len(along_turns) == 2 and along_turns[0] == 1
+    assert "along max_turns" in figure.legends[0].get_texts()[1].get_text()
+    both = tmp_path, "--by", "fixed_views", "--by", "max_turns"
+    assert cli("figure", "steps", *both, "--out", tmp_path / "f.svg")[0] == 0
+    assert "only one --by" in cli("leaderboard", *both)[2]

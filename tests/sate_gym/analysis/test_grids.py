@@ -43,6 +43,7 @@ def test_a_budget_is_for_the_whole_grid(cli, data, tmp_path):
         (["--vary", "max_turn=2"], "max_turns"),
         (["--vary", "max_turns"], "max_turns=1,2,4"),
         (["--vary", "seed=1,2"], "--seeds"),
+        *((["--vary", f"step_penalty={text}"], "ambiguous") for text in ("0,1, 0,2", "0,1,0,2", "0,05", "0,1;0,2")),
         (["--seeds", "0-2"], "0,1,2"),
     ],
 )

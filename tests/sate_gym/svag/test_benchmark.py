@@ -10,6 +10,7 @@ from sate_agents.evaluation import evaluate
 from sate_agents.policy import EpisodeFailure
 from sate_cli.results import submit
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
+from sate_gym.runs.leaderboard import build_tables, read_entries
 from sate_gym.runs.records import Decision
 from sate_gym.sate.results.predictions import score
 from sate_gym.svag import answer, look, read_submission, score_files
@@ -167,3 +168,18 @@ def test_official_figures_by_group_are_those_of_the_group_alone(annotations, tmp
     assert report["datasets"]["OVIS"].items() <= report["by"]["video"]["fb4a7958"].items()
     halves = report["strict"]["by"]["<lambda>"]
     assert (halves["True"]["HOTA"] + halves["False"]["HOTA"]) / 2 == pytest.approx(report["strict"]["overall"]["HOTA"])
+
+
+def test_a_video_without_boxes_is_in_no_figure_and_makes_the_result_partial(annotations, tmp_path):
+    content = json.loads(annotations.read_text())
+    labelled, bare, _ = content["datasets"]
+    for query in bare["queries"]:
+        query["query_id"] += 2
+        query["video_id"] += 1
+        query["tracks"] = [track | {"spatial": [None] * 40} for track in query["tracks"]]
+    for name, queries in (("some", labelled["queries"] + bare["queries"]), ("all", labelled["queries"])):
+        (tmp_path / f"{name}.json").write_text(json.dumps({"datasets": [labelled | {"queries": queries}]}))
+    some, whole = (run(rough, tmp_path / f"{n}.json", tmp_path / n, videos=annotations.parent) for n in ("some", "all"))
+    assert some.metrics["overall"] == whole.metrics["overall"]
+    for table in build_tables(read_entries([some.folder])):
+        assert table.rows[0].episodes == 2 and "only 2 of 4 queries" in table.partial[0]
