@@ -210,7 +210,7 @@ class Machine(Group, frozen=True):
     """A `gpu` recipe stops at once on a machine without one."""
     bf16: bool | Literal["auto"] | None = None
     """Compute in bfloat16. `auto` also does so on a CPU that has instructions for it. By default only on a GPU."""
-    activation_checkpointing: bool = True
+    activation_checkpointing: Annotated[bool, FREE] = True
     """Recompute activations in the backward pass, which saves most of their memory."""
     gpu_memory: Annotated[Positive | None, FREE] = None
     """The GiB of each GPU that training plans to fill. By default, nine tenths of what is free."""
