@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_FLAGS ?= -n 2 --dist loadfile
 export UV_SYSTEM_CERTS ?= 1
+# Packages are compiled when they are first imported. Were that not kept, every process would take twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install test test-lowest test-adapters test-vllm lint demo gpu-wheels gpu-check
 
