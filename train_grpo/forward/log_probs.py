@@ -125,7 +125,8 @@ class Scorer(ABC):
     def token_log_probs(self, logits: torch.Tensor, temperature: float) -> torch.Tensor:
         """Row × vocabulary."""
         banned = torch.zeros(logits.shape[-1], dtype=torch.bool, device=logits.device)
-        banned[self.banned] = True
+        for token in self.banned:  # indexing by the list would copy it to a GPU, and wait for all the work there
+            banned[token].fill_(True)
         return _normalised(logits.float(), banned, temperature)
 
     def letter_log_probs(
