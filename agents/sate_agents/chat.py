@@ -22,6 +22,11 @@ from sate_gym.core.errors import SateGymWarning
 from sate_gym.core.images import Pixels
 from sate_gym.runs.records import Usage
 
+SIGNATURE = "signature"
+"""A key of a reply's `details`: what goes into `Message.signature` on later turns."""
+OVERFLOW = "overflow"
+"""A key of a reply's `details`: the conversation had outgrown `context_tokens`, so there is no reply."""
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
@@ -59,6 +64,8 @@ class Message:
     Args:
         role: Who speaks.
         parts: Pieces of text and pictures, in the order in which the model should get them.
+        video: Whether the pictures are the frames of one video. It is set only for a model that `takes_video`.
+        signature: For an assistant's message, the fields that its provider wants back with it, as Gemini does.
 
     >>> Message("user", ("How many ", "people?")).text
     'How many people?'
@@ -66,6 +73,8 @@ class Message:
 
     role: Literal["system", "user", "assistant"]
     parts: tuple[str | Picture, ...]
+    video: bool = False
+    signature: Mapping[str, Any] | None = None
 
     @property
     def text(self) -> str:
@@ -139,6 +148,8 @@ class ChatModel(ABC):
         configured: Whether it took its sampling values when it was made, and so is given none in its requests.
         remembers_pictures: Whether it keeps all that it needs of a picture in `Request.memo`, under the picture's
             `digest`. An evaluation then gives it `disposable` pictures, and keeps no copy of its own.
+        takes_video: Whether it can be sent a message's pictures as one video.
+        is_api: Whether its provider runs it. SATE-Bench reads such a model's replies whole, thinking included.
 
     >>> class Hasty(ChatModel):
     ...     def reply(self, request):
@@ -152,6 +163,8 @@ class ChatModel(ABC):
     batched: bool = False
     configured: bool = False
     remembers_pictures: bool = False
+    takes_video: bool = False
+    is_api: bool = False
 
     @abstractmethod
     def reply(self, request: Request) -> Reply | str:

@@ -47,8 +47,9 @@ class RunSettings(Group, frozen=True):
 class Prompting(Group, frozen=True):
     """What a chat model is shown."""
 
-    prompt: Annotated[str, STORED, Location(("letter", "think", "plain"))] = "letter"
-    """`letter` asks for the answer alone, and `think` for reasoning first. Anything else is the path of a template."""
+    prompt: Annotated[str, STORED, Location(("letter", "think", "plain", "paper"))] = "letter"
+    """`letter` asks for the answer alone, and `think` for reasoning first. `paper` is the wording of SATE-Bench's
+    authors, and the default on their questions. Anything else is the path of their prompts or of a template."""
     think_tag: Annotated[Literal["think", "thinking"], STORED] = "think"
     """The tag that a prompt asks for around reasoning. Qwen3-VL's Instruct models write only `<thinking>`."""
     blind: bool = False

@@ -180,6 +180,10 @@ class Settings:
         added = {name: value for name, value in self._applied({}, values, None).items() if name not in self._values}
         return self._copy(self._values | added, self._quiet | added.keys(), self._taken)
 
+    def resolved(self, /, **values: Any) -> Self:
+        """A copy in which these values spell out what was given. Like `with_defaults`, it shares what is taken."""
+        return self._copy(self._applied(self._values, values, None), self._quiet, self._taken)
+
     def to_dict(self) -> dict[str, Any]:
         """Every setting, defaults included."""
         return {name: self._values.get(name, setting.default) for name, setting in self.declared.items()}

@@ -125,6 +125,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Whether it was made under other rules than the current ones. Such a run can be read, but not resumed."""
     policy_fingerprint: str = ""
     """Of a policy that was given as a Python object. It tells apart those that share a name."""
+    departures: list[str] | None = None
+    """How its questions and its policy differ from those behind the benchmark's published figures. None if unknown."""
+    from_checkpoint: list[str] | None = None
+    """For a checkpoint that we trained, the settings that it kept from its training."""
 
     def identity(self) -> dict[str, Any]:
         """Everything that decides what an episode comes to. Runs that differ here must not be mixed."""

@@ -89,7 +89,21 @@ def cautions(metrics: Mapping[str, Any]) -> list[str]:
     found = [GENERATED] if metrics["generated"] else []
     if metrics["partial"]:
         found.append(f"PARTIAL result: {'; '.join(metrics['partial_reasons'])}.")
+    if (reasons := metrics.get("incomparable_reasons")) and not metrics["generated"]:
+        found.append(incomparable_text(reasons))
+    if metrics.get("from_checkpoint"):
+        found.append(trained_text(metrics["from_checkpoint"]))
     return found
+
+
+def incomparable_text(reasons: Iterable[str]) -> str:
+    """Why a result does not compare with the published ones."""
+    return f"NOT COMPARABLE with the published figures. {' '.join(f'{why[0].upper()}{why[1:]}.' for why in reasons)}"
+
+
+def trained_text(settings: Iterable[str]) -> str:
+    """What a checkpoint brought to its run."""
+    return f"The checkpoint keeps these settings of its training: {', '.join(settings)}."
 
 
 def spending(metrics: Mapping[str, Any]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config, Configs, load_config, stored_config
+from sate_agents.models.paper import paper_values
 from sate_agents.models.providers import SERVERS
 from sate_gym.core.errors import SettingError, quoted, require
 from sate_gym.core.registry import Registry
@@ -51,7 +52,8 @@ def make_model(spec: str, config: Configs = None, /, **settings: Any) -> ChatMod
         raise SettingError(f"{quoted(spec)} names no model. Write one of {prefixes} and then its name.")
     kind, _, name = spec.strip().partition(":")
     whole = config if isinstance(config, Config) else over_stored(spec, load_config(config))
-    model = PROVIDERS[kind](name, whole.replace(**settings) if settings else whole)
+    whole = whole.replace(**settings) if settings else whole
+    model = PROVIDERS[kind](name, whole.with_defaults(**paper_values(kind, name)) if whole.paper_defaults else whole)
     if not isinstance(model, ChatModel):
         raise SettingError(f"The provider {kind} must return a ChatModel, not {quoted(model)}.")
     return model
@@ -59,10 +61,16 @@ def make_model(spec: str, config: Configs = None, /, **settings: Any) -> ChatMod
 
 def over_stored(spec: str, config: Config) -> Config:
     """`config`, over the settings that the model was trained with, if it has any."""
+    stored = trained_with(spec)
+    return config if stored is None else config.with_defaults(**stored.given)
+
+
+def trained_with(spec: str) -> Config | None:
+    """The settings that a checkpoint of ours has stored. None for any other model."""
     kind, _, name = spec.strip().partition(":")
     find = getattr(PROVIDERS[kind], "stored_settings", None) if names_model(spec) else None
     path: Path | None = find(name) if find else None
-    return config if path is None else config.with_defaults(**stored_config(path).given)
+    return None if path is None else stored_config(path)
 
 
 class _Local:

@@ -16,7 +16,10 @@ class ModelSettings(Group, frozen=True):
     chat_template_args: Annotated[dict[str, Any], STORED] = {}
     """Variables for the model's chat template, as in `chat_template_args.enable_thinking=false`."""
     paper_defaults: bool = False
-    """Use the reply limit and picture quality of SATE-Bench's own code wherever none is given."""
+    """Sample and send pictures as SATE-Bench's own code does, wherever no value is given. Its prompts turn this on."""
+    context_tokens: Count | None = None
+    """Count a conversation that has outgrown so many tokens as a wrong answer, as SATE-Bench does with open models.
+    By default none, and one that outgrows the model's own context is left to be done."""
 
 
 class HostedSettings(Group, frozen=True):
