@@ -9,8 +9,8 @@ import secrets
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -171,6 +171,18 @@ def write_bytes(path: Path, content: bytes) -> None:
     """Write a file so that a crash leaves either the old content or the new."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)
+
+
+def write_together(contents: Mapping[Path, Iterable[bytes]]) -> None:
+    """Write files that belong together, each given in pieces. A crash never leaves an old one beside a new one."""
+    with ExitStack() as held:
+        for path, pieces in contents.items():
+            with held.enter_context(replacing(path)).open("wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+        for path in list(contents)[:-1]:  # the last is the first to be replaced
+            path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:

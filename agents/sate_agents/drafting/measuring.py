@@ -1,7 +1,6 @@
 """Find out which views answer a question, by putting it to a model with some views at a time."""
 
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from random import Random
@@ -26,6 +25,10 @@ class Measured(NamedTuple):
     fault: str = ""
 
 
+class _Unusable(Exception):
+    """A reply that may have been the right answer. To count it as wrong would give wrong evidence."""
+
+
 class Measurer:
     """Asks with the Passive prompt and the reply rule of `config`.
 
@@ -41,10 +44,15 @@ class Measurer:
         self._seeing, self._blind = ChatPolicy(model, config), ChatPolicy(model, config.replace(blind=True))
         self._repeats, self._every_set, self._seed = repeats, every_set, seed
         self.settings = self._seeing.settings
-        self.statuses: Counter[str] = Counter()
 
     def measure(self, question: Question, views: Sequence[Pixels]) -> Measured:
         """`question.shown_views` stays the first view if it hides the answer."""
+        try:
+            return self._measure(question, views)
+        except _Unusable as unusable:
+            return Measured(fault=f"a reply to it was {unusable}")
+
+    def _measure(self, question: Question, views: Sequence[Pixels]) -> Measured:
         ring = tuple(range(1, len(views) + 1))
         if question.answer == abstention_of(question):
             return Measured(fault="its answer is the abstention, which no view can show")
@@ -97,7 +105,10 @@ class Measurer:
             for shown, decision in zip(sets, (self._blind if blind else self._seeing).act_many(episodes), strict=True):
                 if isinstance(decision, EpisodeFailure):
                     raise decision
-                self.statuses.update([decision.status] * (not blind))
+                if decision.status == "cut_off":
+                    raise _Unusable("cut off (raise max_tokens)")
+                if decision.status != "ok" and not blind:  # without pictures, declining is no slip
+                    raise _Unusable(decision.status)
                 right += [shown] * (Action(decision.action).letter == answer)
             sets = right
         return sets

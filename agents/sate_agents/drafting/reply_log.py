@@ -3,7 +3,6 @@
 import hashlib
 import math
 import threading
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.loop import Budget
 from sate_agents.policy import EpisodeFailure, only_result
 from sate_agents.settings import RunSettings
-from sate_gym.core.errors import SateGymError, SateGymWarning
+from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.log import LogWriter, encode_line, read_log
 from sate_gym.runs.records import Usage
 
@@ -124,10 +123,11 @@ class ReplyLog(ChatModel):
             unmetered = self._unmetered and not reply.usage.input_tokens + reply.usage.output_tokens
             self._unmetered = False
         if unmetered:
-            message = (
-                "The model reports no token usage, so the budget cannot stop it. Have it return a Reply with `usage`."
+            self.stop.set()
+            raise SettingError(
+                "The model reports no token usage, so the budget cannot stop it. Leave the budget out, or have the "
+                "model return a Reply with `usage`."
             )
-            warnings.warn(message, SateGymWarning, stacklevel=1)
         return reply.usage
 
     def _cost(self, usage: Usage) -> float:

@@ -31,7 +31,7 @@ from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked, replacing
 from sate_gym.core.images import Pixels, Size
 from sate_gym.runs.records import Usage
-from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, write_drafts
+from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, has_corrections, write_drafts
 from sate_gym.sate.data.output_folder import link
 from sate_gym.sate.data.sources import Data, FileSource, QuestionSource, task_names
 from sate_gym.sate.env import IMAGE_SIZE
@@ -118,9 +118,8 @@ def draft_questions(
     whole, name = config_for(model, config, settings), spec_of(model)
     options, run_settings = whole.env_options(), whole.group(RunSettings)
     size, tasks = options.pop("image_size", IMAGE_SIZE), options.get("tasks") and task_names(options["tasks"])
-    if foreign := sorted((options.keys() - {"tasks", "skip_missing"}) | ({"reader", "blind"} & whole.given.keys())):
-        warnings.warn(f"Drafting does not use {', '.join(foreign)}.", SateGymWarning, stacklevel=2)
-    whole = whole.replace(blind=False) if whole.blind else whole
+    if foreign := sorted({"reader", "blind"} & {name for name, value in whole.given.items() if value}):
+        raise SettingError(f"Drafting does not use {', '.join(foreign)}. Leave it out.")
     skip_missing = bool(options.get("skip_missing"))
     source, subjects = find_subjects(data, rewrite=rewrite, limit=limit, tasks=tasks, skip_missing=skip_missing)
     if not (subjects := [subject for subject in subjects if per_ring or not subject.blank]):
@@ -157,6 +156,11 @@ def draft_questions(
     with locked(folder.path / ".lock", busy=f"{folder.path}: another process is drafting here."), closing(replies):
         _check_resumable(folder.path, folder.summary().get("settings"), summary["settings"])
         if folder.summary().get("reviewed"):
+            if has_corrections(folder.path):
+                raise SettingError(
+                    f"{folder.path}: its question files hold a review's corrections, which drafting would undo. Use "
+                    "another --out, or move them away first."
+                )
             message = f"{folder.path}: its question files are written afresh, so run `sate-gym data review` again."
             warnings.warn(message, SateGymWarning, stacklevel=2)
         folder.write({}, summary, replace=False)
@@ -164,7 +168,6 @@ def draft_questions(
         done, stopped = _draft_all(drafter, subjects, replies, threads, progress)
         drafts = [draft for place in sorted(done) for draft in done[place]]
         write_drafts(folder, drafts, summary)
-    _warn_of_unusable_replies(drafter.measurer.statuses, folder.path)
     dropped = Counter(draft.dropped for draft in drafts)
     cost = run_settings.prices.cost(replies.usage) if run_settings.prices else None
     remaining = len(subjects) - len(done)
@@ -310,13 +313,3 @@ def _draft_all(
     if replies.out_of_money:
         return done, "the budget is used up; raise --budget to go on"
     return done, f"of a failure: {failures[0]}"
-
-
-def _warn_of_unusable_replies(statuses: Counter[str], folder: Path) -> None:
-    if (unusable := statuses.total() - statuses["ok"]) > statuses.total() / 5:
-        warnings.warn(
-            f"{unusable:,} of {statuses.total():,} answers were unreadable, cut off or refused, and counted as wrong. "
-            f"See {folder / REPLIES}. Raise max_tokens, or use a model that follows instructions.",
-            SateGymWarning,
-            stacklevel=3,
-        )

@@ -51,6 +51,16 @@ class Pose(NamedTuple):
     top: Vector | None = None
     """The direction that is up in its pictures."""
     forward: Vector | None = None
+    of_stored_pixels: bool = False
+    """Whether its tool is known to take pictures as they are stored, whatever their EXIF tags say."""
+
+    def as_shown(self, orientation: int) -> "Pose":
+        """For a picture that a viewer turns by this EXIF orientation."""
+        if self.top is None or self.forward is None:
+            return self
+        right = np.cross(self.forward, self.top)
+        tops = {3: -self.top, 4: -self.top, 5: -right, 6: -right, 7: right, 8: right}
+        return self._replace(top=tops.get(orientation, self.top))
 
 
 Cameras = Iterator[tuple[Any, Callable[[], Pose]]]
@@ -261,7 +271,8 @@ def _colmap_pose(quaternion: list[str], translation: list[str]) -> Pose:
     numbers = _numbers(quaternion, "quaternion", 4)
     if not 0.9 < np.linalg.norm(numbers) < 1.1:
         raise ValueError(f"its quaternion must have length 1, unlike {quoted(quaternion)}")
-    return _opencv_pose(Rotation.from_quat(np.roll(numbers, -1)).as_matrix(), translation)  # SciPy has w last
+    rotation = Rotation.from_quat(np.roll(numbers, -1)).as_matrix()  # SciPy has w last
+    return _opencv_pose(rotation, translation)._replace(of_stored_pixels=True)
 
 
 def _opengl_pose(transform: Any) -> Pose:
@@ -270,7 +281,7 @@ def _opengl_pose(transform: Any) -> Pose:
     if matrix[3:, :3].any():
         raise ValueError("its transform_matrix must have the position in its last column, not its last row")
     axes = _proper(matrix[:3, :3] / np.linalg.norm(matrix[:3, :3], axis=0).clip(1e-12))
-    return Pose(matrix[:3, 3], axes[:, 1], -axes[:, 2])
+    return Pose(matrix[:3, 3], axes[:, 1], -axes[:, 2], of_stored_pixels=True)
 
 
 def _numbers(value: Any, name: str, *counts: int) -> Vector:

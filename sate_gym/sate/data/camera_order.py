@@ -2,18 +2,18 @@
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from sate_gym.core.errors import SateGymWarning, SettingError, quoted
+from sate_gym.core.errors import SettingError, quoted
 from sate_gym.sate.data.calibrations import Pose, Vector
 
 _UPRIGHT = 0.45
 """How well the tops of the pictures must agree, as the length of their mean, to show which way is up."""
 _TILT = math.sin(math.radians(5))
+_CURE = "Name the vertical axis with --up, or give --order."
 _WORDS = re.compile(r"[0-9]+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_0-9a-zA-Z]+")
 
 
@@ -30,11 +30,27 @@ def clockwise_poses(poses: Mapping[str, Pose], up: str | None = None) -> list[st
         opening = "By this calibration" if turned else f"With {up or 'z'} as the vertical axis"
         raise SettingError(
             f"{opening}, the cameras do not stand round the scene: they differ more in height than across the floor, "
-            "or lie on a line. Name the vertical axis with --up, or give --order."
+            f"or lie on a line. {_CURE}"
         )
     east = np.cross(np.eye(3)[np.abs(vertical).argmin()], vertical)
     angles = np.arctan2(points @ np.cross(vertical, east), points @ east)
     return [names[number] for number in np.argsort((angles[0] - angles) % math.tau, kind="stable")]
+
+
+def clockwise_pictures(poses: Mapping[str, Pose], orientations: Mapping[str, int], up: str | None = None) -> list[str]:
+    """The same, for cameras whose pictures have these EXIF orientations. Some tools heed those, and others do not."""
+    shown = {name: pose.as_shown(orientations[name]) for name, pose in poses.items()}
+    orders, refusals = [], []
+    for reading in (shown,) if all(pose.of_stored_pixels for pose in poses.values()) else (shown, poses):
+        try:
+            orders.append(clockwise_poses(reading, up))
+        except SettingError as refusal:
+            refusals.append(refusal)
+    if not orders:
+        raise refusals[0]
+    if orders[0] != orders[-1]:
+        raise SettingError(f"EXIF tags turn the pictures, and the calibration may or may not allow for that. {_CURE}")
+    return orders[0]
 
 
 def _axis(up: str) -> Vector:
@@ -51,7 +67,7 @@ def _stand_round(points: Vector, vertical: Vector) -> bool:
 
 
 def _vertical(points: Vector, poses: Sequence[Pose]) -> Vector:
-    """Up is where the tops of the pictures point, on the whole. Failing that, it is the side that cameras look from."""
+    """Up is where the tops of the pictures point, on the whole. The wrong sign would reverse the ring."""
     top = np.mean(np.array([pose.top for pose in poses]), axis=0)
     forward = np.mean(np.array([pose.forward for pose in poses]), axis=0)
     normal: Vector = np.linalg.svd(points.T @ points)[0][:, -1]
@@ -61,21 +77,11 @@ def _vertical(points: Vector, poses: Sequence[Pose]) -> Vector:
         vertical = top / np.linalg.norm(top)
     elif not _stand_round(points, normal):
         return normal
-    elif abs(forward @ normal) >= _TILT:
-        _warn("The cameras are not upright, so up is taken to be the side from which they look down on the scene.")
-        return np.asarray(-normal * np.sign(forward @ normal))
     else:
-        raise SettingError(
-            "The calibration does not show which way is up: the cameras are not upright, and look neither up nor down. "
-            "Name the vertical axis with --up, or give --order."
-        )
+        raise SettingError(f"The calibration does not show which way is up, as the cameras are not upright. {_CURE}")
     if forward @ vertical > 2 * _TILT:
-        _warn("The cameras look upwards, unless they are mounted upside down, in which case the ring is reversed.")
+        raise SettingError(f"The cameras either look upwards or are mounted upside down. {_CURE}")
     return vertical
-
-
-def _warn(doubt: str) -> None:
-    warnings.warn(f"{doubt} If that is wrong, give --up or --order.", SateGymWarning, stacklevel=4)
 
 
 def match_names(recordings: Sequence[str], poses: Mapping[str, Pose]) -> dict[str, list[str]]:

@@ -1,17 +1,17 @@
 """The folder that `sate-gym data draft` fills, and reading a person's review of it back from a spreadsheet."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from sate_gym.core.errors import DataError, SateGymWarning, quoted
+from sate_gym.core.errors import DataError, quoted
 from sate_gym.core.files import read_json
 from sate_gym.core.tables import csv_text
 from sate_gym.sate.data import fields
+from sate_gym.sate.data.converted_cells import as_typed
 from sate_gym.sate.data.fields import Fields, read_sheet
 from sate_gym.sate.data.output_folder import OutputFolder, json_bytes
 from sate_gym.sate.records import OPTION_LETTERS, abstention_among, minimal_sets
@@ -19,7 +19,9 @@ from sate_gym.sate.records import OPTION_LETTERS, abstention_among, minimal_sets
 DRAFTS, SHEET, REPLIES = "drafts.json", "review.csv", "replies.jsonl"
 _QUESTION_FILES = ("spatial_active.json", "spatial_passive.json")
 _EDITABLE = ("keep", "task", "question", *OPTION_LETTERS, "answer", "evidence", "first_view")
-_YES, _NO = ("yes", "y", "1", "true", "x", "keep"), ("no", "n", "0", "false", "drop")
+_CHECKED = "checked"
+"""In `keep`, it vouches for the evidence of a question that was reworded."""
+_YES, _NO = ("yes", "y", "1", "true", "x", "keep", _CHECKED), ("no", "n", "0", "false", "drop")
 
 
 class Draft(msgspec.Struct, frozen=True):
@@ -76,24 +78,31 @@ def read_review(folder: Path, sheet: Path | None = None) -> Review:
         index = row.read("index", fields.whole)
         if index is not None and (index not in drafts or index in listed):
             row.faults.append(f"`index` {index} is no draft's, or is listed twice; restore it")
-        elif index is not None and row.read("keep", _flag, required=False):
+        elif index is not None and row.read("keep", _flag):
             kept[index] = _reviewed(drafts[index].record, row)
+            if _reworded(drafts[index].record, kept[index]) and row.read("keep", str.lower) != _CHECKED:
+                row.faults.append(
+                    f"its wording or answer has changed, but not its `evidence`; if that still holds, write {_CHECKED} "
+                    "under `keep`, and otherwise correct it, or empty it and run `sate-gym data draft` on this folder"
+                )
         listed.add(index)
         problems += [f"line {line}: {fault}" for fault in row.faults]
     if problems or not kept:
         raise DataError(f"{sheet}: must keep at least one row, and each kept row must be a whole question.", problems)
     edited = [index for index, record in kept.items() if record != drafts[index].record]
-    if stale := [index for index in edited if _reworded(drafts[index].record, kept[index])]:
-        warnings.warn(
-            f"{sheet}: the wording or answer of index {quoted(stale)} has changed, but not the evidence. To measure "
-            f"it again, run `sate-gym data draft {folder}` with another --out.",
-            SateGymWarning,
-            stacklevel=2,
-        )
     output.check_free(_QUESTION_FILES)
     records = [kept[index] | {"review": "edited" if index in edited else "kept"} for index in drafts if index in kept]
     output.write(_question_files(records), summary | {"reviewed": True}, replace=False)
     return Review(len(kept), len(edited), len(drafts) - len(kept))
+
+
+def has_corrections(folder: Path) -> bool:
+    """Whether a review has made the question files say anything else than the drafts do."""
+    if not (folder / DRAFTS).exists() or not (folder / _QUESTION_FILES[0]).exists():
+        return False
+    reviewed = {record["index"]: record.get("review") for record in read_json(folder / _QUESTION_FILES[0])}
+    drafted = {draft["record"]["index"] for draft in read_json(folder / DRAFTS) if not draft.get("dropped")}
+    return "edited" in reviewed.values() or reviewed.keys() != drafted
 
 
 def _question_files(records: Sequence[Mapping[str, Any]]) -> dict[str, bytes]:
@@ -138,14 +147,15 @@ def _reviewed(record: Mapping[str, Any], row: Fields) -> dict[str, Any]:
         return [list(views) for views in minimal_sets(sets)]
 
     def cell(name: str, before: str, required: bool = False) -> str:
-        """Text that differs only in the space around it has not been edited."""
-        text = row.read(name, fields.text, required=required) or ""
-        return before if text.split() == before.split() else text
+        return row.read(name, lambda now: as_typed(before, fields.text(now)), required=required) or ""
 
     cells = {letter: cell(letter.lower(), record["options"].get(letter, "")) for letter in OPTION_LETTERS}
     options, answer = {letter: text for letter, text in cells.items() if text}, row.read("answer", fields.letter)
     if len(options) < 2 or (answer and answer not in options):
         row.faults.append("needs at least two options, and `answer` must be the letter of one")
+    said = [" ".join(text.casefold().split()).rstrip(".") for text in options.values()]
+    if repeated := [text for text in said if said.count(text) > 1]:
+        row.faults.append(f"two of its options are {quoted(repeated[0])}; make them differ")
     edits = {
         "question_name": row.read("task", fields.task),
         "question": cell("question", record["question"], required=True),

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from sate_gym.core.errors import DataError, SateGymError, SettingError
-from sate_gym.core.files import read_bytes, read_json, write_bytes, write_json
+from sate_gym.core.files import read_bytes, read_json, write_json, write_together
 
 SUMMARY, SUMMARY_FORMAT = "summary.json", 1
 
@@ -52,11 +52,10 @@ class OutputFolder:
         digests = sorted(map(_digest, contents.values()))
         # Until all is written, both the old files and the new are ours, so that a killed command can be run again.
         write_json(self.path / SUMMARY, stamp | {"digests": digests + list(self.summary().get("digests", ()))})
-        for name, content in contents.items():
-            write_bytes(self.path / name, content)
+        for name in set(self._outputs) - set(contents) if replace else ():
+            (self.path / name).unlink(missing_ok=True)
+        write_together({self.path / name: [content] for name, content in contents.items()})
         if replace:
-            for name in set(self._outputs) - set(contents):
-                (self.path / name).unlink(missing_ok=True)
             write_json(self.path / SUMMARY, stamp | {"digests": digests})
 
 

@@ -187,18 +187,57 @@ def test_a_review_is_read_back_and_never_overwritten(draft, cli):
     before = records(folder)
     assert "'=Blue" in (folder / "review.csv").read_text() and read_review(folder) == (3, 0, 5)
     assert records(folder) == [record | {"review": "kept"} for record in before]
+    sheet = (folder / "review.csv").read_bytes()
     edits = {
         0: {"keep": "No"},
         1: {"question": "Which colour has the lamp?"},
         4: {"keep": "YES", "evidence": "1 or 3+2"},
     }
     edit_sheet(folder / "review.csv", edits, ";")
-    with pytest.warns(SateGymWarning, match=r"index \[1\] has changed"):
-        assert read_review(folder) == (3, 2, 5)
+    with pytest.raises(SateGymError, match=r"line 3: its wording .* not its `evidence`"):
+        read_review(folder)
+    edits[1]["keep"] = "Checked"
+    (folder / "review.csv").write_bytes(sheet)
+    edit_sheet(shutil.copyfile(folder / "review.csv", folder / "mine.csv"), edits)
+    assert read_review(folder, folder / "mine.csv") == (3, 2, 5)
+    with pytest.raises(SateGymError, match="drafting would undo"):
+        draft(Author())
+    edit_sheet(folder / "review.csv", edits)
     source = open_source(folder, "active")
     assert source.indices == (1, 2, 4) and source.question(4).evidence.sufficient == ((1,), (2, 3))
     with pytest.raises(SateGymError, match="has been edited"):
         draft(Author())
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        *(({"A": text}, "`a` was .* spreadsheet") for text in ("02-Jan", "01. Feb", "1/2/2026", "#NAME?", "1E+05")),
+        ({"A": "Teal", "B": "teal "}, "two of its options"),
+        ({"keep": ""}, "`keep` is missing"),
+    ],
+)
+def test_what_a_spreadsheet_or_a_slip_has_spoilt_is_named(tmp_path, edit, complaint):
+    folder = shutil.copytree(Path(__file__).parent / "stored/drafts-589037d", tmp_path / "out")
+    edit_sheet(folder / "review.csv", {1: {"keep": "checked"} | edit})
+    with pytest.raises(SateGymError, match=f"line 3: {complaint}"):
+        read_review(folder)
+
+
+def test_a_review_is_read_from_excels_plain_csv(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored/drafts-589037d", tmp_path / "out")
+    edit_sheet(sheet := folder / "review.csv", {0: {"keep": "checked", "question": "Who isn’t in the café?"}})
+    sheet.write_bytes(sheet.read_bytes().decode().encode("cp1252"))
+    assert read_review(folder) == (2, 1, 0) and records(folder)[0]["question"] == "Who isn’t in the café?"
+
+
+def test_a_reply_that_cannot_be_read_is_not_taken_for_a_wrong_answer(draft):
+    class Mumbler(Author):
+        def say(self, request, text):
+            alone = [view_number(picture.pixels) for picture in request.messages[-1].pictures] == [3]
+            return "Hmm" if alone else super().say(request, text)
+
+    assert draft(Mumbler(), limit=1, per_ring=1).dropped == {"a reply to it was unreadable": 1}
 
 
 def test_a_faulty_review_names_its_lines_and_changes_nothing(draft, cli):

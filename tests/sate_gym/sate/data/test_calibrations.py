@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from sate_gym import DataError, SateGymError, SateGymWarning
@@ -119,13 +119,27 @@ def test_the_real_rig_in_every_format(shared, rig, tmp_path, name):
 
 def test_cameras_that_are_not_upright(tmp_path):
     path = tmp_path / "calibration.toml"
-    with pytest.warns(SateGymWarning, match="look down"):
-        assert order_by(path, anipose(in_other_axes(aimed(roll=90), 3))) == ORDER
-    with pytest.warns(SateGymWarning, match="upside down"):
+    with pytest.raises(SateGymError, match=r"not upright.*--up"):
+        order_by(path, anipose(in_other_axes(aimed(roll=90), 3)))
+    with pytest.raises(SateGymError, match=r"upside down.*--up"):
         order_by(path, anipose(aimed(roll=180)))
     assert order_by(path, anipose(aimed(roll=180)), "z") == ORDER
     with pytest.raises(SateGymError, match="does not show which way is up"):
         order_by(path, anipose(aimed(target=(0, 0, 1.9), roll=90)))
+
+
+@pytest.mark.parametrize("name", ["images.txt", "transforms.json", "Calib.toml"])
+@pytest.mark.parametrize("turn", [1, 2, 3])
+def test_poses_of_pixels_that_exif_tags_turn(tmp_path, name, turn):
+    """A camera that is rolled so far stores its picture turned as far, and tags it so that viewers turn it back."""
+    upright = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = {1: 8, 2: 3, 3: 6}[turn]
+    for camera in PLACES:
+        Image.fromarray(np.rot90(upright, -turn)).save(tmp_path / f"{camera}.png", exif=tags)
+    (tmp_path / name).write_text(WRITERS[name](in_other_axes(aimed(roll=90 * turn), 4)))
+    assert from_rig(tmp_path, tmp_path / "out").order == ORDER
+    assert np.array_equal(Image.open(next(tmp_path.rglob("view_1.png"))), upright)
 
 
 def test_an_arc_and_a_dome(tmp_path):
@@ -180,7 +194,6 @@ def test_damaged_files_give_an_order_or_a_plain_error(tmp_path, name, rounds=150
     for _ in range(rounds):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            warnings.simplefilter("ignore", SateGymWarning)
             try:
                 outcomes.add(type(order_by(tmp_path / name, mutated(WRITERS[name](aimed()), rng))))
             except SateGymError as error:

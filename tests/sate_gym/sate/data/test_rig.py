@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import gymnasium as gym
 import numpy as np
@@ -109,6 +110,36 @@ def test_folders_of_pictures_can_be_given_rates(cli, rig, tmp_path):
     command = ("data", "from-rig", rig, "--out", tmp_path / "out", "--frames", 4, "--order", "north,east")
     assert "frame rate of east is not known" in cli(*command, "--fps", "north=50")[2]
     assert cli(*command, "--fps", "north=50,east=25")[0] == 0 and levels(tmp_path / "out") == [8, 4]
+
+
+@pytest.mark.parametrize(
+    ("lost", "frame", "fps", "complaint"),
+    [
+        ({"east": 2}, 5, None, "north/5.PNG and east/6.PNG"),
+        ({"east": 0}, 0, None, "north/0.PNG and east/1.PNG"),
+        ({"east": 2, "north": 8}, 5, None, "not of one instant"),
+        ({"east": 10}, 5, None, "different numbers of pictures.*--fps"),
+        ({"east": 5}, 5, {"north": 30, "east": 30}, "east: has a gap at frame 5"),
+        ({"east": 2}, 5, {"north": 30, "east": 30}, None),
+        ({"east": 2}, 0, None, None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The frames are matched")
+def test_a_missing_picture_shifts_no_camera(rig, tmp_path, lost, frame, fps, complaint):
+    for camera, number in lost.items():
+        (rig / f"{camera}/{number}.PNG").unlink()
+    with pytest.raises(DataError, match=complaint) if complaint else nullcontext():
+        from_rig(rig, tmp_path / "out", [frame], order=["north", "east"], fps=fps)
+    assert levels(tmp_path / "out") == ([] if complaint else [frame, frame])
+
+
+@pytest.mark.parametrize("names", [("IMG_{n:04d}_2", "IMG_7{n:03d}"), ("17{ms:05d}", "17{late:05d}")])
+def test_cameras_may_have_their_own_counters_or_times_in_their_names(rig, tmp_path, names):
+    for camera, name in zip(["north", "east"], names, strict=True):
+        for n in range(11):
+            (rig / f"{camera}/{n}.PNG").rename(rig / camera / f"{name}.png".format(n=n, ms=33 * n, late=33 * n + n % 4))
+    from_rig(rig, tmp_path / "out", [7], order=["north", "east"])
+    assert levels(tmp_path / "out") == [7, 7]
 
 
 def test_a_picture_that_cannot_be_read_is_not_passed_over(rig, tmp_path):
