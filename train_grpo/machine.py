@@ -105,8 +105,8 @@ def out_of_memory_explained() -> Iterator[None]:
         yield
     except require("torch", "train").OutOfMemoryError as error:
         raise SateGymError(
-            "Out of memory. Lower rollout_batch, or halve batch_size and double accumulation; "
-            "or lower image_size, max_tokens or max_turns."
+            "Out of memory. Lower rollout_batch, or halve batch_size and any warm_batch_size and double accumulation, "
+            "and run the command again to resume. A lower image_size, max_tokens or max_turns needs a new --out."
         ) from error
 
 

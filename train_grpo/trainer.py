@@ -7,8 +7,8 @@ place leads back to the recorded conversations, pictures included.
 """
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -29,6 +29,8 @@ from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agre
 from train_grpo.config import Recipe
 from train_grpo.data import Data, RewardedEpisode, TrainingSet, mean_figures
 from train_grpo.folder import COMPLETE, Folder, last_checkpoint
+from train_grpo.forward.log_probs import Trace
+from train_grpo.forward.passes import DoesNotFit, Passes, Scores, average_gradients, does_not_fit, unless_out_of_memory
 from train_grpo.logs import say
 from train_grpo.machine import check_room
 from train_grpo.sampling.actor import Actor
@@ -108,25 +110,57 @@ class EpisodeTrainer(GRPOTrainer):
             )
         if self.ref_model is not None and not self.is_fsdp_enabled:
             precision.round_like_policy(self.ref_model)
+        self._passes = Passes(self._score, self.is_fsdp_enabled)
         Progress("GRPO step", self)
         self.actor.join(self.accelerator, getattr(self, "vllm_generation", None))
         self.use_vllm = self.actor.with_vllm  # from here on, it only turns the importance correction on
 
-    def play(self, episodes: Callable[[], list[RewardedEpisode]], temperature: float) -> list[RewardedEpisode]:
+    def play(
+        self, questions: TrainingSet, episodes: Callable[[], list[RewardedEpisode]], temperature: float
+    ) -> list[RewardedEpisode]:
         """Sample with the present weights. Every process calls this together.
 
-        If any loses its vLLM server, all save a checkpoint and stop, so that no step that was taken is lost.
+        If memory runs out, the same episodes are played again with fewer in flight.
         """
-        played, lost, step = [], [], self.state.global_step
-        try:
-            with self.actor.sampling(step, temperature):
-                played = episodes()
-        except ServerLost as error:
-            lost = [str(error)]
-        if self.actor.with_vllm and (lost := gather_object(lost)):
-            self._save_now()
-            raise ServerLost(f"{lost[0]} No step is lost: run the same command again to resume from step {step}.")
+        with self._saving_on_failure(), self.actor.sampling(self.state.global_step, temperature):
+            while (played := unless_out_of_memory(episodes)) is None:
+                if questions.in_flight == 1:
+                    raise does_not_fit("playing one episode alone", "merge_adapter=false")
+                questions.in_flight //= 2
+                say(f"Out of memory. Going on with {questions.in_flight} episodes in flight.")
         return played
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        """TRL's pass ends at the log-probabilities. `Passes` takes its gradient on to the weights."""
+        loss = super().training_step(model, inputs, num_items_in_batch)  # type: ignore[no-untyped-call]
+        started, last = time.perf_counter(), self.accelerator.sync_gradients
+        with self._saving_on_failure():
+            self._passes.backward(self.accelerator.unwrap_model(model), last)
+        if last and self.accelerator.num_processes > 1 and not self.is_fsdp_enabled:
+            average_gradients(model)
+        if last:
+            self._metrics["train"]["step_time"][-1] += time.perf_counter() - started
+        else:
+            self._current_train_step_time += time.perf_counter() - started
+        return loss
+
+    @contextmanager
+    def _saving_on_failure(self) -> Iterator[None]:
+        """If any process loses its vLLM server or cannot fit an episode, all save the last finished step and stop."""
+        own: list[SateGymError] = []
+        try:
+            yield
+        except (ServerLost, DoesNotFit) as error:
+            own = [type(error)(str(error))]  # without its traceback, which holds memory
+        except torch.OutOfMemoryError:
+            if self.is_fsdp_enabled:  # the others are waiting for this one's shards, and cannot be told
+                raise
+            own = [does_not_fit("preparing to sample", "merge_adapter=false")]
+        if failures := gather_object(own):
+            self.model.zero_grad()
+            self._save_now()
+            cure = f"No step is lost: run the same command again to resume from step {self.state.global_step}."
+            raise type(failures[0])(f"{failures[0]} {cure}")
 
     def _save_now(self) -> None:
         """Write a checkpoint between the usual ones, unless this step has one."""
@@ -156,7 +190,7 @@ class EpisodeTrainer(GRPOTrainer):
         """The questions are shared out among the processes."""
         recipe, accelerator = self.recipe, self.accelerator
         own = questions.for_validation(recipe.val_questions)[accelerator.process_index :: accelerator.num_processes]
-        here = self.play(partial(questions.play, own, [recipe.seed] * len(own)), recipe.val_temperature)
+        here = self.play(questions, partial(questions.play, own, [recipe.seed] * len(own)), recipe.val_temperature)
         played: list[RewardedEpisode] = gather_object([one._replace(calls=[], record=None) for one in here])
         figures = mean_figures(played)
         for name in questions.user_rewards.weights:
@@ -173,9 +207,9 @@ class EpisodeTrainer(GRPOTrainer):
 
     def _generate(self, prompts: list[Any]) -> tuple[Any, ...]:
         draws, size, started = [int(prompt) for prompt in prompts], self.num_generations, time.monotonic()
-        first = self.accelerator.process_index * len(draws)
+        training, first = self.data.training, self.accelerator.process_index * len(draws)
         members = [(first + place) % size for place in range(len(draws))]
-        self.played = self.play(lambda: self.data.training.play_drawn(draws, members), self.temperature)
+        self.played = self.play(training, partial(training.play_drawn, draws, members), self.temperature)
         self._played_at, seconds = self.state.global_step, time.monotonic() - started
         own = [(draw, self._counted(one), one._replace(calls=[])) for draw, one in zip(draws, self.played, strict=True)]
         every_draw, counts, episodes = zip(*gather_object(own), strict=True)
@@ -234,6 +268,10 @@ class EpisodeTrainer(GRPOTrainer):
                 "model that is being trained, unquantised. To go on all the same, raise vllm_max_gap."
             )
 
+    def _score(self, model: Any, traces: Sequence[Trace]) -> Scores:
+        with self.accelerator.autocast():
+            return self.sampler.scorer.score(model, traces, self.temperature)
+
     def _get_per_token_logps_and_entropies(
         self,
         model: Any,
@@ -248,8 +286,8 @@ class EpisodeTrainer(GRPOTrainer):
         for places in input_ids[:, -logits_to_keep - 1].split(batch_size or len(input_ids)):
             traces = [self.played[place].calls for place in places.tolist()]
             sizes = [sum(len(call.tokens) for call in trace) for trace in traces]
-            with self.accelerator.autocast():
-                own, entropy = self.sampler.scorer.score(model, traces, self.temperature)
+            with self._saving_on_failure():
+                own, entropy = self._passes.forward(self.accelerator.unwrap_model(model), traces)
             if own.requires_grad and self._played_at == self.state.global_step:  # the weights that sampled them
                 sampled = own.new_tensor([value for trace in traces for call in trace for value in call.log_probs])
                 self._gaps.append((own.detach() - sampled).abs().nanmean().item())

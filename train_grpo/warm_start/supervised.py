@@ -59,6 +59,15 @@ class Supervised(ABC):
             def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> torch.Tensor:
                 return loss(model, scorer, inputs["numbers"], self.state.global_step / self.state.max_steps)
 
+            def training_step(self, *arguments: Any, **named: Any) -> torch.Tensor:
+                try:
+                    return super().training_step(*arguments, **named)
+                except torch.OutOfMemoryError:
+                    if self.state.global_step and self.accelerator.num_processes == 1:  # others could not be told
+                        self._save_checkpoint(self.model_wrapped, None)
+                        self.callback_handler.on_save(self.args, self.state, self.control)
+                    raise
+
         numbers: Any = range(self.count(arguments))
         callbacks = [MarkComplete(), _SaveByTheClock(), StopOnBadGradient()]
         trainer = Teacher(model, arguments, lambda batch: {"numbers": batch}, numbers, callbacks=callbacks)

@@ -1,9 +1,10 @@
 """The supervised loop."""
 
 import pytest
+import torch
 from train_grpo_helpers import SEARCH
 
-from sate_gym.core.errors import DataError
+from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.sate.records import ACTION_LETTERS
 from train_grpo import models, train
 from train_grpo.forward.log_probs import Call, scorer_for
@@ -47,6 +48,8 @@ def test_an_interrupted_warm_start_goes_on_to_the_same_weights(small, tmp_path, 
         taken.append(progress)
         if len(taken) == 6:
             raise KeyboardInterrupt
+        if len(taken) == 10:
+            raise torch.OutOfMemoryError
         return loss(self, model, scorer, numbers, progress)
 
     monkeypatch.setattr(supervised, "CHECKPOINT_SECONDS", 0)
@@ -56,6 +59,9 @@ def test_an_interrupted_warm_start_goes_on_to_the_same_weights(small, tmp_path, 
     with pytest.raises(DataError, match="other settings"):
         train(recipe, tmp_path / "out", warm_steps=5)
     (tmp_path / "out/warm_start.partial/checkpoint-3").mkdir()  # as if it had stopped while writing one
+    monkeypatch.setattr(supervised, "CHECKPOINT_SECONDS", 300)
+    with pytest.raises(SateGymError, match="Out of memory"):  # which saves the step before
+        train(recipe, tmp_path / "out")
     resumed = train(recipe, tmp_path / "out")
-    assert taken[6:] == [0.5, 0.5, 0.75, 0.75] and not (tmp_path / "out/warm_start.partial").exists()
+    assert taken[6:] == [0.5, 0.5, *[0.75] * 4] and not (tmp_path / "out/warm_start.partial").exists()
     assert (resumed / "adapter_model.safetensors").read_bytes() == (whole / "adapter_model.safetensors").read_bytes()
