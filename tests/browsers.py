@@ -1,7 +1,10 @@
 """Fixtures for the tests of pages: real browsers, and runs to show in them."""
 
+import itertools
+import json
 import shutil
 import time
+from contextlib import contextmanager
 
 import pytest
 from rings import write_rings
@@ -16,6 +19,7 @@ OFFLINE = {
     "dom.ipc.processPrelaunch.enabled": False,
 }
 PATIENCE = 60
+PHONE, DESKTOP = {"width": 390, "height": 664}, {"width": 1280, "height": 720}
 
 
 def eventually(attempt):
@@ -38,15 +42,21 @@ def browser():
         browser.close()
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def checked_page(browser, **options):
     """A page that fails its test on a script error, or on anything that its content policy had to block."""
-    page, errors = browser.new_page(), []
+    page, errors = browser.new_page(**options), []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
     yield page
     page.close()
     assert not errors
+
+
+@pytest.fixture
+def page(browser):
+    with checked_page(browser) as page:
+        yield page
 
 
 @pytest.fixture(scope="session")
@@ -72,7 +82,7 @@ class FirefoxPage:
     def __init__(self, driver):
         self.driver, self.keyboard = driver, self
         self.goto, self.reload, self.go_back = driver.get, driver.refresh, driver.back
-        self.set_viewport_size({"width": 1280, "height": 720})
+        self.set_viewport_size(DESKTOP)
 
     @property
     def url(self):
@@ -130,6 +140,106 @@ def firefox_page(firefox):
 def any_page(request):
     """A page in each browser. Use only what `FirefoxPage` offers."""
     return request.getfixturevalue(request.param)
+
+
+class Screen:
+    """A page as a person meets it: with a finger on a phone, or else with a mouse. Other calls go to the page."""
+
+    def __init__(self, page, phone, dark):
+        self.page, self.phone, self.dark, self.size = page, phone, dark, PHONE if phone else DESKTOP
+        page.set_viewport_size(self.size)
+
+    def __getattr__(self, name):
+        return getattr(self.page, name)
+
+    def open(self, address):
+        self.goto(address)
+        if self.is_dark() != self.dark:
+            self.evaluate("document.getElementById('theme').click()")
+
+    def is_dark(self):
+        return self.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))") < 50
+
+    def each(self, selector, value="node.textContent"):
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((node) => {value})")
+
+    def until(self, selector, text=""):
+        """Wait until something that fits is displayed. Playwright's way needs `eval`, which the pages forbid."""
+        eventually(lambda: any(self.each(selector, f"node.checkVisibility() && node.innerText.includes({text!r})")))
+
+    def box(self, selector):
+        return self.each(selector, "node.getBoundingClientRect().toJSON()")[0]
+
+    def middle(self, selector):
+        box = self.box(selector)
+        return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
+
+    def shows(self, selector):
+        """Whether all of it is on the screen without scrolling, with nothing over its middle."""
+        box, (x, y) = self.box(selector), self.middle(selector)
+        inside = min(box["x"], box["y"], self.size["width"] - box["right"], self.size["height"] - box["bottom"]) > -1
+        return inside and self.each(selector, f"node.contains(document.elementFromPoint({x}, {y}))")[0]
+
+    def tap(self, where, times=1, gap=0.0):
+        """Tap or click a point, or the middle of an element, where it was at first."""
+        if isinstance(where, str):
+            if not self.shows(where):
+                self.evaluate(f"document.querySelector({json.dumps(where)}).scrollIntoView({{block: 'center'}})")
+            where = self.middle(where)
+        if isinstance(self.page, FirefoxPage):
+            press = [_move(where), _DOWN, _UP]
+            self._perform([*press, *[{"type": "pause", "duration": round(1000 * gap)}, *press] * (times - 1)])
+            return
+        for number in range(times):
+            time.sleep(gap * bool(number))
+            self.touchscreen.tap(*where) if self.phone else self.mouse.click(*where)
+
+    def drag(self, *paths):
+        """Draw a finger along each list of points at once, or the mouse along one."""
+        if isinstance(self.page, FirefoxPage):
+            self._perform(*([_move(path[0]), _DOWN, *map(_move, path[1:]), _UP] for path in paths))
+        elif self.phone:
+            session, kinds = self.context.new_cdp_session(self.page), ["Start", *["Move"] * (len(paths[0]) - 1), "End"]
+            for kind, points in zip(kinds, [*zip(*paths, strict=True), []], strict=True):
+                fingers = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(points)]
+                session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers})
+        else:
+            self.mouse.move(*paths[0][0])
+            self.mouse.down()
+            self.mouse.move(*paths[0][-1], steps=3)
+            self.mouse.up()
+
+    def _perform(self, *hands):
+        kind = "touch" if self.phone else "mouse"
+        sources = [
+            {"type": "pointer", "id": f"{kind}{number}", "parameters": {"pointerType": kind}, "actions": actions}
+            for number, actions in enumerate(hands)
+        ]
+        self.driver.execute("actions", {"actions": sources})
+
+
+_DOWN, _UP = {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}
+
+
+def _move(point):
+    return {"type": "pointerMove", "x": point[0], "y": point[1], "duration": 0}
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(kind, id="-".join(kind), marks=[pytest.mark.slow] * (kind != ("chromium", "phone", "dark")))
+        for kind in itertools.product(["chromium", "firefox"], ["phone", "desktop"], ["dark", "light"])
+    ]
+)
+def screen(request):
+    """A `Screen` in each browser, at each width and in each theme. CI takes the first."""
+    name, phone, dark = request.param[0], request.param[1] == "phone", request.param[2] == "dark"
+    if name == "firefox":
+        yield Screen(request.getfixturevalue("firefox_page"), phone, dark)
+        return
+    options = {"has_touch": phone, "is_mobile": phone, "color_scheme": request.param[2]}
+    with checked_page(request.getfixturevalue("browser"), **options) as page:
+        yield Screen(page, phone, dark)
 
 
 @pytest.fixture(scope="session")

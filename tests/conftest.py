@@ -8,7 +8,7 @@ from rings import write_rings
 
 from sate_gym.cli import main
 
-pytest_plugins = ["browsers"]
+pytest_plugins = ["browsers", "sittings"]
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")

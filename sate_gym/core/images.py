@@ -69,6 +69,23 @@ def fit(image: Image.Image, size: Size, resample: Image.Resampling = LANCZOS) ->
     return np.asarray(canvas)
 
 
+def trimmed(pixels: Pixels) -> Pixels:
+    """Without the black bars that `fit` adds, for people to look at. Only pure black goes, and as much on both sides.
+
+    >>> trimmed(fit(Image.new("RGB", (9, 18), "white"), (32, 18))).shape
+    (18, 9, 3)
+    """
+    for axis in (0, 1):
+        if pixels.take([0, -1], axis).any():
+            continue
+        lit = np.flatnonzero(pixels.any(axis=(1 - axis, 2)))
+        if len(lit):
+            before, after = lit[0], pixels.shape[axis] - 1 - lit[-1]
+            bar = min(before, after)
+            pixels = pixels.take(range(bar, pixels.shape[axis] - min(after, bar + 1)), axis)
+    return pixels
+
+
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own typeface, so that drawing needs no system font."""

@@ -32,12 +32,12 @@ _FAULTS = {
         "parser.",
     ),
     "cut_off": (
-        "were cut off at the token limit",
+        "{were} cut off at the token limit",
         "Raise the limit, as with --set max_tokens=8192, or have the model think less, with reasoning_effort or "
         "chat_template_args.",
     ),
     "refused": (
-        "were refused",
+        "{were} refused",
         "The model or its provider's filter declines these pictures or questions. Relax the filter, or use another.",
     ),
 }
@@ -232,10 +232,13 @@ class ReplyTally:
         if not failed or failed < self.replies / 10 or (failed < 3 and failed < self.replies / 2):
             return ""
         kinds = sorted(self._faults.items(), key=lambda kind: (-kind[1], kind[0]))
-        counts = " and ".join(f"{count:,} {_FAULTS[status][0]}" for status, count in kinds)
+        counts = " and ".join(
+            f"{count:,} " + _FAULTS[status][0].format(were="was" if count == 1 else "were") for status, count in kinds
+        )
+        replies = "1 reply" if self.replies == 1 else f"{self.replies:,} replies"
         index, text = self._examples[kinds[0][0]]
         return (
-            f"Of {self.replies:,} replies, {counts}, so the score may not show what the model can do. "
+            f"Of {replies}, {counts}, so the score may not show what the model can do. "
             f"For example, at index {index}: {repr(text) if text else 'an empty reply'}. {_FAULTS[kinds[0][0]][1]}"
         )
 

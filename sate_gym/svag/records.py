@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 MAX_VIDEO_LENGTH = 1_000_000
 MAX_COORDINATE = 1e9
+TRACK_IDS = "track_ids"
+"""A key of a turn's `details`: what the policy called each track of its answer, which reports then call it too."""
 ALL_OBJECTS = -1
 """The id of a true track without boxes that holds the windows of all of a query's objects, however many they are."""
 

@@ -4,6 +4,8 @@ const CONDUCT = {
   "Answered at once": (episode) => episode.turns.length === 1,
   "Gave no track": (episode) => !episode.predicted.length,
 };
+const OPEN_LANES = 8;
+const FRAMES_NOTE = "These frames are read from the video to show the boxes, and need not be those that were sent.";
 let stepFrame = () => {};
 
 function onKey(event) {
@@ -11,6 +13,9 @@ function onKey(event) {
   if (step) stepFrame(step);
   return Boolean(step);
 }
+
+// A predicted track goes by the id that the policy gave it, where the log has that.
+const nameOf = (episode, kind, track) => (kind === "predicted" && episode.ids ? (episode.ids[track.id - 1] ?? "?") : track.id);
 
 function frame(episode, place) {
   const [width, height] = episode.size;
@@ -21,7 +26,7 @@ function frame(episode, place) {
       if (!track.boxes[place]) return null;
       const [x, y, w, h] = track.boxes[place];
       const label = { x: kind === "true" ? x : x + w, y: Math.max(y - letters / 3, letters), "font-size": letters };
-      return svg("g", { class: kind }, svg("rect", { x, y, width: w, height: h }), svg("text", label, track.id));
+      return svg("g", { class: kind }, svg("rect", { x, y, width: w, height: h }), svg("text", label, nameOf(episode, kind, track)));
     });
   return svg(
     "svg",
@@ -46,10 +51,10 @@ function lane(episode, label, kind, bars, seek) {
     const box = event.currentTarget.getBoundingClientRect();
     seek(((event.clientX - box.left) / box.width) * episode.length);
   };
-  const bar = ({ start, end, opacity = 1, thin, title }) =>
+  const bar = ({ start, end, opacity = 1, thin, stray, title }) =>
     svg(
       "rect",
-      { class: kind, x: start, width: Math.max(0, end - start), y: thin ? 0.82 : 0.12, height: thin ? 0.08 : 0.52, opacity },
+      { class: stray ? "stray" : kind, x: start, width: Math.max(0, end - start), y: stray ? 0.72 : thin ? 0.82 : 0.12, height: stray ? 0.28 : thin ? 0.08 : 0.52, opacity },
       svg("title", {}, title),
     );
   return html(
@@ -69,38 +74,49 @@ function lane(episode, label, kind, bars, seek) {
 function timeline(episode, seek) {
   const frames = (start, end) => `frames ${start + 1} to ${end}`;
   const trackLane = (kind, name) => (track) => {
-    const scored = kind === "predicted";
+    const [scored, id] = [kind === "predicted", nameOf(episode, kind, track)];
     const windows = track.windows.map(([start, end, score], rank) => ({
       start,
       end,
       opacity: scored && rank >= track.best ? 0.3 : 1,
-      title: `Track ${track.id}: ${frames(start, end)}${scored ? `, score ${score}` : ""}`,
+      title: `Track ${id}: ${frames(start, end)}${scored ? `, score ${score}` : ""}`,
     }));
-    const boxed = track.boxed.map(([start, end]) => ({ start, end, thin: true, title: `Track ${track.id} has boxes in ${frames(start, end)}` }));
-    return lane(episode, `${name} ${track.id}`, kind, [...windows, ...boxed], seek);
+    const boxed = track.boxed.map(([start, end]) => ({ start, end, thin: true, title: `Track ${id} has boxes in ${frames(start, end)}` }));
+    const strays = (track.strays ?? []).map(([start, end]) => ({ start, end, stray: true, title: `Track ${id} strays in ${frames(start, end)}` }));
+    return lane(episode, `${name} ${id}`, kind, [...windows, ...boxed, ...strays], seek);
+  };
+  const trackLanes = (kind, name) => {
+    const lanes = (episode[kind] ?? []).map(trackLane(kind, name));
+    const rest = lanes.splice(OPEN_LANES);
+    return [lanes, rest.length > 0 && html("details", {}, html("summary", {}, count(rest.length, `more ${kind} track`)), rest)];
   };
   const lookLane = ({ span: [first, last] }, turn) =>
     lane(episode, `Turn ${turn + 1} saw`, "looked", [{ start: first - 1, end: last, title: frames(first - 1, last) }], seek);
   const tick = (number) => html("span", { style: `left: ${(100 * (number - 0.5)) / episode.length}%` }, number);
   const unseen = (kind) => {
-    const ids = (episode[kind] ?? []).filter((track) => track.boxed.length && !track.boxes.some(Boolean)).map((track) => track.id);
+    const ids = (episode[kind] ?? []).filter((track) => track.boxed.length && !track.boxes.some(Boolean)).map((track) => nameOf(episode, kind, track));
     return ids.length > 0 && ` In none of the frames above: ${kind} ${ids.join(", ")}.`;
   };
+  const strays = episode.predicted.flatMap((track) => track.strays);
+  const undrawn = strays.filter(([start, end]) => !episode.frames.some((number) => number > start && number <= end));
   return html(
     "div",
     { class: "timeline" },
     html(
       "div",
       { class: "lanes" },
-      episode.turns.map(lookLane),
-      episode.true?.map(trackLane("true", "True")),
-      episode.predicted.map(trackLane("predicted", "Predicted")),
+      !episode.blind && episode.turns.map(lookLane),
+      trackLanes("true", "True"),
+      trackLanes("predicted", "Predicted"),
       html("div", { class: "axis faint small" }, html("span", {}, "Frame"), html("div", {}, ticks(episode.length).map(tick))),
     ),
     html(
       "p",
       { class: "faint small" },
       "Thick bars are windows, pale if they score less than the track's best. Thin bars are frames with boxes.",
+      strays.length > 0 && " Amber marks where a track strays from the object that it mostly follows (IoU under 0.5).",
+      undrawn.length > 0 && ` The frames above leave out ${undrawn.length} of those ${strays.length} stretches.`,
+      !episode.ids && episode.predicted.length > 0 && " Predicted tracks are numbered in the order of the answer.",
       unseen("predicted"),
       unseen("true"),
     ),
@@ -110,8 +126,8 @@ function timeline(episode, seek) {
 function detail(episode) {
   let current = 0;
   const captionOf = (place) => `Frame ${episode.frames[place]} of ${episode.length}`;
-  const pictures = () => episode.frames.map((_, place) => ({ node: frame(episode, place), caption: captionOf(place) }));
-  const stage = html("button", { type: "button", class: "zoom stage", "aria-label": "Enlarge the frame", click: () => enlarge(pictures(), current, show) });
+  const pictures = () => episode.frames.map((_, place) => ({ node: frame(episode, place), caption: captionOf(place), note: FRAMES_NOTE }));
+  const stage = html("button", { type: "button", class: "zoom stage", "aria-label": "Enlarge the frame", click: () => enlarge(pictures(), current, show, stage) });
   const caption = html("b");
   const strip = episode.frames.map((number, place) =>
     html("button", { type: "button", click: () => show(place) }, frame(episode, place), html("span", {}, number)),
@@ -153,6 +169,7 @@ function detail(episode) {
       html("div", {}, stage, html("p", { class: "legend small" }, caption, key("true"), key("predicted"), keys)),
       html("div", { class: "strip" }, strip),
     ),
+    html("p", { class: "faint small sent" }, `${FRAMES_NOTE} ${DATA.sent}`),
     lanes,
     html("div", { class: "turns wide" }, turns),
   ];

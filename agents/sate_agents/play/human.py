@@ -8,10 +8,11 @@ from typing import Any
 from PIL import Image
 
 from sate_agents.policy import Episode, EpisodeFailure, Policy
-from sate_agents.sate.prompts import Prompt, choices_of
-from sate_gym.core.images import Pixels
+from sate_agents.sate.prompts import Prompt
+from sate_gym.core.images import Pixels, trimmed
 from sate_gym.runs.records import Decision
 from sate_gym.sate.records import Action
+from sate_gym.sate.results.memory import MET, Met
 
 _PATIENCE = 20.0
 """How many seconds a request waits for the next turn, before the page is told to ask again."""
@@ -27,6 +28,8 @@ class HumanPolicy(Policy):
         self.settings = {"player": player, "feedback": feedback}
         self._prompt = Prompt()
         self.done = self.total = 0
+        self.met: dict[tuple[int, str], Met] = {}
+        """By a question's index and text, what the player has met of it in other runs."""
         self._changed = threading.Condition()
         self._shown: dict[str, Any] | None = None
         self._choice: Action | None = None
@@ -47,7 +50,9 @@ class HumanPolicy(Policy):
         if choice is None:
             episode.stop.set()
             raise EpisodeFailure("the player has stopped")
-        return Decision(choice, reply=choice.letter)  # a turn with a reply is saved even if its episode goes on
+        met = self.met.get((episode.info["index"], episode.observation["question"])) if episode.turn == 1 else ""
+        # A turn with a reply is saved even if its episode goes on.
+        return Decision(choice, reply=choice.letter, details={MET: met} if met else {})
 
     def state(self) -> dict[str, Any]:
         """What the page should show, as soon as there is something."""
@@ -80,11 +85,11 @@ class HumanPolicy(Policy):
             self._changed.notify_all()
 
     def picture(self, name: str) -> bytes | None:
-        """A view of the episode under way, without loss, as a model on this machine gets it."""
+        """A view of the episode under way, without loss, as a model on this machine gets it but for black bars."""
         if (pixels := self._pictures.get(name)) is None:
             return None
         content = io.BytesIO()
-        Image.fromarray(pixels).save(content, "PNG", compress_level=0)
+        Image.fromarray(trimmed(pixels)).save(content, "PNG", compress_level=0)
         return content.getvalue()
 
     def _progress(self) -> dict[str, int]:
@@ -111,15 +116,9 @@ class HumanPolicy(Policy):
             "previous": self._previous if episode.turn == 1 else None,
         }
 
-    def _verdict(self) -> dict[str, Any] | None:
-        """How the last episode ended, if it has, and if the player asked to be told."""
+    def _verdict(self) -> dict[str, str] | None:
+        """The letters with which the last episode ended, if it has, and if the player asked to be told."""
         episode = self._episode
         if episode is None or "answer" not in episode.info or not self.settings["feedback"]:
             return None
-        options, choice = choices_of(episode.observation), episode.decisions[-1].action.letter
-        return {
-            "correct": bool(episode.info["correct"]),
-            "question": episode.observation["question"],
-            "choice": f"{choice}. {options[choice]}",
-            "answer": f"{episode.info['answer']}. {options[episode.info['answer']]}",
-        }
+        return {"choice": episode.decisions[-1].action.letter, "answer": episode.info["answer"]}

@@ -1,8 +1,6 @@
 // The server holds the game, and this page only shows it, so a reload or a second tab loses nothing.
 const LETTERS = "ABCDE";
 const MOVES = { ARROWLEFT: "X", X: "X", ARROWRIGHT: "Y", Y: "Y" };
-// A second press this soon after a choice is a slip of the finger: nobody has looked at the new view yet.
-const SETTLE_MS = 300;
 const RETRY_MS = 1500;
 const TROUBLES = {
   stale: "Your choice was not saved: that turn had already been played in another tab. This is where the game stands now.",
@@ -12,13 +10,18 @@ const TROUBLES = {
   picture: "A picture could not be read, so this turn cannot be shown. The page keeps trying.",
 };
 let state = null;
+// In practice, what follows an answer waits here while the answer is on show beside its views.
+let upcoming = null;
 let selected = null;
 let busy = false;
 let images = new Map();
 
+// A second press this soon after a choice is a slip of the finger: nobody has looked at the new view yet.
+const settling = (wanted) => new Promise((resolve) => setTimeout(resolve, wanted ? DOUBLE_MS : 0));
+
 // `unconfirmed` is the ticket of a choice that was sent but never answered.
 async function ask(route, body, unconfirmed = body?.ticket) {
-  const settled = new Promise((resolve) => setTimeout(resolve, route === "choose" ? SETTLE_MS : 0));
+  const settled = settling(route === "choose");
   let trouble = unconfirmed ? "unsure" : "unreachable";
   setBusy(true);
   try {
@@ -28,14 +31,14 @@ async function ask(route, body, unconfirmed = body?.ticket) {
     const stale = response.status === 409;
     const lost = unconfirmed && next.ticket === unconfirmed;
     [trouble, unconfirmed] = ["picture", null];
-    images = new Map(await Promise.all((next.pictures ?? []).map(load)));
+    const loaded = new Map(await Promise.all((next.pictures ?? []).map(load)));
     warn(stale ? "stale" : lost && "lost");
-    show(stale ? { ...next, previous: null } : next);
+    if (route === "choose" && !stale && next.previous) showVerdict(next, loaded);
+    else show(next, loaded);
     await settled;
     setBusy(false);
   } catch {
     warn(trouble);
-    byId("verdict").hidden = true;
     setTimeout(() => ask("state", undefined, unconfirmed), RETRY_MS);
   }
 }
@@ -58,10 +61,15 @@ function setBusy(value) {
 }
 
 function choose(letter) {
-  if (!busy && state.legal?.includes(letter)) ask("choose", { ticket: state.ticket, letter });
+  if (!busy && !upcoming && state.legal?.includes(letter)) ask("choose", { ticket: state.ticket, letter });
+}
+
+function goOn() {
+  if (!busy) show(...upcoming);
 }
 
 function select(letter) {
+  if (upcoming) return;
   selected = state.legal.includes(letter) ? letter : null;
   for (const button of byId("options").children) button.setAttribute("aria-pressed", button.value === selected);
   byId("answer").disabled = !selected;
@@ -82,11 +90,14 @@ function thumbnail(name, place) {
   const image = images.get(name);
   const copy = html("canvas", { width: 240, height: Math.max(1, Math.round((240 * image.naturalHeight) / image.naturalWidth)) });
   Object.assign(copy.getContext("2d"), { imageSmoothingQuality: "high" }).drawImage(image, 0, 0, copy.width, copy.height);
-  return html("button", { type: "button", click: () => lookAt(place) }, copy, `${place + 1}. ${arrival(place)}`);
+  return html("button", { type: "button", click: () => lookAt(place) }, copy, place + 1, html("span", {}, `. ${arrival(place)}`));
 }
 
-function show(next) {
-  state = next;
+// Focus leaves the button that was pressed, so that Enter cannot press it again.
+const rest = () => byId(byId("opening").hidden ? (state.phase === "turn" ? "question" : "ending") : "start").focus({ preventScroll: true });
+
+function show(next, loaded = images) {
+  [state, images, upcoming] = [next, loaded, null];
   const playing = state.phase === "turn";
   const opening = playing && !sessionStorage.getItem(location.pathname);
   byId("progress").textContent = playing ? `Question ${state.done + 1} of ${state.total}` : `${state.done} of ${state.total} answered`;
@@ -95,20 +106,30 @@ function show(next) {
   byId("game").hidden = byId("help").hidden = !playing || opening;
   byId("stop").hidden = !playing;
   byId("ending").hidden = playing;
-  showVerdict(state.previous);
   if (playing) showTurn();
   else showEnding();
-  // Focus leaves the button that was pressed, so that Enter cannot press it again.
-  byId(opening ? "start" : playing ? "question" : "ending").focus({ preventScroll: true });
+  rest();
   scrollTo(0, 0);
 }
 
-function showVerdict(previous) {
-  byId("verdict").hidden = !previous;
-  if (!previous) return;
-  const { correct, question, choice, answer } = previous;
-  byId("verdict").className = `pill ${correct ? "good" : "bad"}`;
-  byId("verdict").textContent = `${correct ? "Right" : "Wrong"}: to “${question}” you answered ${choice}${correct ? "" : `, and the answer was ${answer}`}`;
+function showControls(...wanted) {
+  for (const control of byId("controls").children) control.hidden = !wanted.includes(control.id);
+}
+
+function showVerdict(next, loaded) {
+  upcoming = [next, loaded];
+  const { choice, answer } = next.previous;
+  const words = (letter) => `“${state.options[LETTERS.indexOf(letter)]}”`;
+  for (const button of byId("options").children) {
+    button.className = button.value === answer ? "good" : button.value === choice ? "bad" : "";
+    button.disabled = true;
+  }
+  byId("verdict").className = `pill ${choice === answer ? "good" : "bad"}`;
+  byId("verdict").textContent = choice === answer ? `Right: ${words(answer)}` : `Wrong. You chose ${words(choice)}, but the answer is ${words(answer)}`;
+  byId("last-turn").hidden = byId("help").hidden = true;
+  byId("stop").hidden = next.phase !== "turn";
+  showControls("verdict", "next");
+  rest();
 }
 
 function showTurn() {
@@ -122,8 +143,7 @@ function showTurn() {
   const option = (text, place) =>
     text && html("button", { type: "button", value: LETTERS[place], click: () => select(LETTERS[place]) }, html("kbd", {}, LETTERS[place]), text);
   byId("options").replaceChildren(...state.options.map(option).filter(Boolean));
-  byId("moves").hidden = !canMove;
-  byId("X").disabled = byId("Y").disabled = !canMove;
+  showControls("answer", ...(canMove ? "XY" : ""));
   byId("last-turn").hidden = !state.ring || canMove;
   byId("history").replaceChildren(...(state.ring ? state.pictures.map(thumbnail) : []));
   lookAt(state.pictures.length - 1);
@@ -131,8 +151,11 @@ function showTurn() {
 }
 
 function showEnding() {
-  const figure = ([label, text, spread]) =>
-    html("div", {}, html("span", { class: "faint" }, label), html("b", {}, text), spread && html("span", { class: "faint small" }, `95%: ${spread}`));
+  const figure = ([label, text, spread, meaning]) => [
+    html("div", {}, html("b", {}, text), spread && html("span", { class: "faint small" }, spread)),
+    html("p", {}, html("b", {}, label), meaning),
+  ];
+  const ranges = state.figures?.some(([, , spread]) => spread);
   const [title, next] = {
     finished: ["All done", "The terminal names the run's folder, for sate-gym report and sate-gym leaderboard."],
     stopped: ["Saved", "Run the same command again to go on from this turn."],
@@ -142,6 +165,7 @@ function showEnding() {
     html("h2", {}, title),
     html("p", { class: "alarm", hidden: !state.problem }, state.problem),
     html("div", { class: "figures" }, (state.figures ?? []).map(figure)),
+    html("p", { class: "faint", hidden: !ranges }, "The range under a figure is its 95% interval: where it would probably lie over many more such questions."),
     html("p", { class: "faint" }, `${next} You can close this page.`),
   );
 }
@@ -161,13 +185,17 @@ document.addEventListener("keydown", (event) => {
   const confirms = key === "ENTER" && !tabbedTo;
   if (!letter && !confirms && !MOVES[key]) return;
   event.preventDefault();
-  if (event.repeat || busy) return;
-  byId("question").focus({ preventScroll: true });
+  if (event.repeat) return;
+  rest();
   if (letter) select(letter);
+  else if (confirms && upcoming) goOn();
   else choose(confirms ? selected : MOVES[key]);
 });
 for (const move of "XY") byId(move).addEventListener("click", () => choose(move));
 byId("answer").addEventListener("click", () => choose(selected));
+byId("next").addEventListener("click", goOn);
+document.addEventListener("viewerclose", rest);
+document.addEventListener("click", (event) => event.detail && state && event.target.closest("main button") && rest());
 byId("stop").addEventListener("click", () => ask("stop", {}));
 byId("start").addEventListener("click", () => showOpening(false));
 byId("help").addEventListener("click", () => showOpening(true));

@@ -24,7 +24,7 @@ from sate_gym.core.images import Size, fitted_box
 from sate_gym.core.reasoning import reasoning_in
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.svag.actions import MAX_BOXES, MAX_TRACKS, GroundingAction, answer, look
-from sate_gym.svag.records import Track
+from sate_gym.svag.records import TRACK_IDS, Track
 
 WITH_BOXES = ("active", "boxes")
 
@@ -132,17 +132,21 @@ class GroundingPolicy(Policy):
     def _answer(self, episode: Episode, reading: Reading) -> tuple[GroundingAction, dict[str, Any]]:
         """The action and the details to log. What does not fit is dropped, lest a model in a loop stop the run."""
         entries, length = reading.entries[:MAX_TRACKS], int(episode.observation["video_length"])
-        tracks: Sequence[Any]
+        named: Sequence[tuple[int | None, Any]]
         if self.mode in WITH_BOXES:
             canvas = self.canvas(episode)
             if reading.extent:
                 canvas = replace(canvas, order="xyxy", extent=reading.extent)
             shown = np.unique([observation["frame_numbers"] for observation in episode.observations])
-            tracks = tracks_of(entries, canvas, sizes(episode)[0], length, shown)
+            size = sizes(episode)[0]
+            named = [(one.number, track) for one in entries for track in tracks_of([one], canvas, size, length, shown)]
         else:
-            canvas, tracks = None, _with_given_boxes(entries, self.given(episode), length)
+            canvas, named = None, _with_given_boxes(entries, self.given(episode), length)
+        tracks = [track for _, track in named]
         fitting = int(np.cumsum([_box_count(track) for track in tracks]).searchsorted(MAX_BOXES, side="right"))
         details: dict[str, Any] = {"failures": failures_of(reading.entries, length, canvas)}
+        if any(number is not None for number, _ in named[:fitting]):
+            details[TRACK_IDS] = [number for number, _ in named[:fitting]]
         if dropped := len(tracks) - fitting + len(reading.entries) - len(entries):
             details["dropped_tracks"] = dropped
         return answer(tracks[:fitting]), details
@@ -190,17 +194,16 @@ def _said(decision: Decision, timeline: Timeline) -> str:
     return decision.reply or ""
 
 
-def _with_given_boxes(entries: Sequence[Entry], given: dict[int, Track], length: int) -> list[Track]:
-    """The windows that a reply gave, each on the given track that it names, or else on a track without boxes."""
+def _with_given_boxes(entries: Sequence[Entry], given: dict[int, Track], length: int) -> list[tuple[int | None, Track]]:
+    """The reply's numbers, each with its windows on the given track that it names, or else on one without boxes."""
     boxless = Track.from_frames(1, [], [])
-    answered: dict[Hashable, tuple[Track, list[Rows]]] = {}
+    answered: dict[Hashable, tuple[int | None, list[Rows]]] = {}
     for place, entry in enumerate(entries):
         if len(windows := windows_of(entry, 1, length)):
-            number = 1 if entry.number is None and len(given) == 1 else entry.number or 0
-            key = number if number in given else ("unknown", place)
-            answered.setdefault(key, (given.get(number, boxless), []))[1].append(windows)
-    tracks = [scored(track, np.concatenate(windows)) for track, windows in answered.values()]
-    return select(tracks, threshold=0, nms=1) if given else tracks
+            number = 1 if entry.number is None and len(given) == 1 else entry.number
+            answered.setdefault(number if number in given else ("unknown", place), (number, []))[1].append(windows)
+    named = [(n, scored(given.get(n or 0, boxless), np.concatenate(windows))) for n, windows in answered.values()]
+    return [(n, kept) for n, track in named for kept in select([track], threshold=0, nms=1)] if given else named
 
 
 def _box_count(track: Track | dict[str, Any]) -> int:

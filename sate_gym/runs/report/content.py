@@ -13,7 +13,7 @@ import msgspec
 from PIL import Image
 
 from sate_gym.core.errors import SateGymError, SateGymWarning
-from sate_gym.core.images import Pixels
+from sate_gym.core.images import Pixels, Size
 from sate_gym.metrics.intervals import Interval
 from sate_gym.runs.figures import figure, span
 from sate_gym.runs.records import Decision
@@ -24,10 +24,11 @@ _OTHER_TEXTS = ("earlier_replies", "other_replies", "reader_reply")
 """The details that a model wrote, which are shown word for word."""
 
 JPEG_QUALITY = 72
-_WIDTHS = ((400, 640), (1200, 480))
+_WIDTHS = ((200, 1280), (400, 640), (1200, 480))
 """Up to so many pictures, so wide. Beyond that, `_NARROWEST`."""
 _NARROWEST = 384
 _MAX_THREADS = 8
+BLIND = "The run was blind: no picture was sent."
 Loader = Callable[[int], Pixels]
 """Makes a picture that is at most so many pixels wide."""
 
@@ -139,6 +140,8 @@ class Content:
             `outcomes`) and `turns`, and may have `scene`, `pictures`, and a `sign` that stands for it in the list.
         one_turn: Whether every episode has one turn by design, so that steps are not worth showing.
         remark: What the report has had to do without.
+        sent: What the policy was sent, where that is not simply each turn's observation.
+        picture_size: The size at which the policy got its pictures. The page says if its own are smaller.
     """
 
     group_name: str
@@ -151,6 +154,8 @@ class Content:
     episodes: list[dict[str, Any]] = field(default_factory=list)
     one_turn: bool = False
     remark: str = ""
+    sent: str = ""
+    picture_size: Size | None = None
 
 
 def said(turn: Decision) -> dict[str, Any]:
@@ -197,9 +202,22 @@ class Album:
             self._loaders.append(load)
         return self._numbers[key]
 
+    def _width(self, width: int | None) -> int:
+        return width or next((side for most, side in _WIDTHS if len(self) <= most), _NARROWEST)
+
+    def stored_text(self, sent: Size | None, width: int | None = None) -> str:
+        """How the page's pictures compare with those that the policy got, which were of the size `sent`."""
+        if sent is None or not self:
+            return ""
+        stored, size = scaled(sent, self._width(width)), "{}×{}".format
+        if stored == sent:
+            return f"Pictures were sent at {size(*sent)}, and are stored here at that size, as JPEG."
+        cure = f"--picture-width {sent[0]} keeps their size"
+        return f"Pictures were sent at {size(*sent)}, but are stored here at {size(*stored)}: {cure}."
+
     def pictures(self, width: int | None = None) -> Iterator[str]:
         """Each picture as a JPEG in base 64, in order of number. One that could not be made is empty."""
-        side = width or next((side for most, side in _WIDTHS if len(self) <= most), _NARROWEST)
+        side = self._width(width)
         failures: list[SateGymError] = []
 
         def encode(load: Loader) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from sate_gym.core.errors import SateGymError, SateGymWarning, SettingError
-from sate_gym.core.images import Pixels, fit
+from sate_gym.core.images import Pixels, Size, fit
 from sate_gym.core.references import is_reference, weighted
 from sate_gym.core.sources import scheme_of
 from sate_gym.runs.benchmark import Benchmark, benchmark_type
@@ -24,7 +24,7 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.figures import COLUMNS, ONE_TASK
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.registration import BENCHMARKS
-from sate_gym.runs.report.content import Album, Bars, Content, Ending, Measure, said, scaled
+from sate_gym.runs.report.content import BLIND, Album, Bars, Content, Ending, Measure, said, scaled
 from sate_gym.runs.results import readable_figures, value_text
 from sate_gym.runs.run import Run
 
@@ -51,6 +51,7 @@ class Report:
 
     Attributes:
         metrics: The run's figures.
+        blind: Whether the policy was sent no pictures.
     """
 
     script: ClassVar[Path] = ASSETS / "episode.js"
@@ -64,6 +65,8 @@ class Report:
         if videos is not None and not self.takes_videos:
             raise SettingError(f"--videos goes with SVAG runs, and {run.folder} is a run of {run.manifest.env}.")
         self.run, self.album, self.data, self.videos = run, album, data, videos
+        self.blind = bool(run.manifest.policy_settings.get("blind"))
+        self._sizes: set[Size] = set()
         self.metrics = self.score()
 
     def score(self) -> dict[str, Any]:
@@ -94,6 +97,7 @@ class Report:
             except Exception as error:  # the environment is someone else's code, and the report is of use without it
                 failures.append(f"index {episode.index}: {error}")
             page.episodes.append(_episode(episode, shown))
+        page.sent, page.picture_size = BLIND * self.blind, max(self._sizes, default=None)
         if len({episode["title"] for episode in page.episodes}) == 1:  # an instruction, which tells none apart
             page.episodes = [episode | {"title": f"Episode {episode['index']}"} for episode in page.episodes]
         if failures:
@@ -131,8 +135,9 @@ class Report:
     def _part(self, part: str | Pixels) -> str | int | None:
         if isinstance(part, str):
             return part
-        if self.album is None:
+        if self.album is None or self.blind:
             return None
+        self._sizes.add((part.shape[1], part.shape[0]))
         key = part.shape, hashlib.sha256(part.tobytes()).digest()
         if key in self.album:
             return self.album.number(key)

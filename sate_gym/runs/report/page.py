@@ -30,6 +30,7 @@ from sate_gym.runs.results import NO_RULE, cautions, reply_alarm, reply_rule, se
 from sate_gym.runs.run import Run
 
 REPORT = "report.html"
+VIEWER = ASSETS / "viewer.js"
 _IS_REPORT = has_mark(b'content="sate-gym report"', b"<summary>How this run was made</summary>")
 Location = str | os.PathLike[str]
 
@@ -53,7 +54,7 @@ def write_report(
         folder: The run folder.
         out: The page to write. By default `report.html` in the folder. Only an earlier report is ever replaced.
         pictures: False leaves out the views and frames, which may not be redistributable.
-        picture_width: In pixels. By default from 640 down to 384, the more pictures there are.
+        picture_width: In pixels. By default from 1280 down to 384, the more pictures there are.
         data: The run's data, as `evaluate` takes it, if it has moved or is a source of your own.
         videos: For SVAG, the folder of videos, if it is not beside the annotations.
         progress: Whether to show a progress bar in a terminal.
@@ -79,9 +80,10 @@ def write_report(
     groups = list(dict.fromkeys([*(row.group for row in content.chart), *(e["group"] for e in content.episodes)]))
     endings = {key: ending._asdict() for key, ending in content.outcomes.items()}
     for_script = {"oneTurn": content.one_turn, "groups": groups, "outcomes": endings, "all": content.episodes}
+    for_script |= {"sent": content.sent, "stored": album.stored_text(content.picture_size, picture_width)}
     page = _stream_page(
         ASSETS / "report.html",
-        scripts=[ASSETS / "turns.js", report.script, ASSETS / "report.js"],
+        scripts=[VIEWER, ASSETS / "turns.js", report.script, ASSETS / "report.js"],
         title=f"{shown.policy} on {shown.env}",
         manifest=shown,
         metrics=metrics,

@@ -2,7 +2,7 @@
 const LETTERS = "ABCDE";
 const CONDUCT = {
   Moved: (episode) => episode.turns.length > 1,
-  "Did not move": (episode) => episode.turns.length === 1,
+  "Did not move": (episode) => !DATA.oneTurn && episode.turns.length === 1,
   "Stopped too early": (episode) => episode.early,
   "Came back to a view": (episode) => new Set(episode.views).size < episode.views.length,
 };
@@ -22,7 +22,7 @@ function ring(episode) {
     const [x, y] = at(place + 1, radius);
     return [
       evidence.has(place + 1) && svg("circle", { class: "evidence", cx: x, cy: y, r: dot + 4 }),
-      svg("g", { class: views.includes(place + 1) && "seen" }, svg("circle", { cx: x, cy: y, r: dot }), dot > 7 && svg("text", { x, y }, place + 1)),
+      svg("g", { class: !episode.blind && views.includes(place + 1) && "seen" }, svg("circle", { cx: x, cy: y, r: dot }), dot > 7 && svg("text", { x, y }, place + 1)),
     ];
   });
   const walk = [];
@@ -46,7 +46,7 @@ function ring(episode) {
       );
     }
   }
-  const path = !DATA.oneTurn ? `Path: ${views.join(" → ")}` : `Views given: ${views.join(", ")}`;
+  const path = !DATA.oneTurn ? `Path: ${views.join(" → ")}` : `Views given: ${episode.blind ? "none" : views.join(", ")}`;
   return html(
     "figure",
     { class: "ring" },
@@ -67,7 +67,8 @@ function option(episode, text, place) {
 
 function actionPills(episode, turn) {
   const last = turn === episode.turns.at(-1);
-  const words = { X: "← left", Y: "right →", "": "no answer" }[turn.action] ?? `answers ${turn.action}`;
+  const none = episode.outcome === "moved" ? "asks to move" : "no answer";
+  const words = { X: "← left", Y: "right →", "": none }[turn.action] ?? `answers ${turn.action}`;
   return [turnPills(turn), pill(words, last ? DATA.outcomes[episode.outcome].tone : "accent")];
 }
 
@@ -75,9 +76,8 @@ function detail(episode) {
   const active = !DATA.oneTurn;
   const pictures = [];
   function view(place) {
-    const src = pictureSource(episode.pictures?.[place]);
     const caption = active ? `Turn ${place + 1}, view ${episode.views[place]}` : `View ${episode.views[place]}`;
-    return src && enlargeable(pictures, pictures.push({ node: html("img", { src, alt: caption }), caption }) - 1);
+    return pictureButton(pictures, episode.pictures?.[place], caption);
   }
   const cards = episode.views.map((number, place) => {
     const turn = episode.turns[place];
@@ -111,6 +111,7 @@ function detail(episode) {
       ),
       ring(episode),
     ),
+    sentNote(),
     (active || episode.pictures) && html("div", { class: `turns${cards.length < 3 ? " few" : ""}` }, cards),
     !active && html("div", { class: "turns wide" }, turnCard("Decision", "", actionPills(episode, episode.turns[0]), saidOn(episode.turns[0]))),
   ];

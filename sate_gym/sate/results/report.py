@@ -1,15 +1,16 @@
 """A SATE run's figures, and its episodes with their paths round the ring."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sate_gym.core.images import Pixels, Size, fit
+from sate_gym.core.images import Pixels, Size, fit, trimmed
 from sate_gym.metrics.sate import Outcome
 from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.runs.records import EpisodeRecord
+from sate_gym.runs.records import EpisodeRecord, Manifest
 from sate_gym.runs.report import Bars, Chart, Content, Ending, Measure, Report
-from sate_gym.runs.report.content import said, scaled
+from sate_gym.runs.report.content import BLIND, said, scaled
 from sate_gym.runs.report.default import reopen
 from sate_gym.sate.data.pictures import load_reduced
 from sate_gym.sate.data.sources import QuestionSource
@@ -21,6 +22,7 @@ _ENDINGS = {
     "right": Ending("Right", "good"),
     "wrong": Ending("Wrong", "bad"),
     "late": Ending("Out of turns", "warn", part_of="wrong"),
+    "moved": Ending("Asked to move when it could not", "warn", part_of="wrong"),
     "forfeit": Ending("No readable answer", "warn", part_of="wrong"),
 }
 
@@ -38,13 +40,17 @@ class SateReport(Report):
         page = Content("Task", "scenes", _ENDINGS, one_turn=sate.setting_of(run) == "passive")
         if not len(run):
             return page
-        if self.album is not None:
+        settings = run.manifest.policy_settings
+        imposed = bool(settings.keys() & {"fixed_views", "all_views"})
+        page.sent = BLIND if self.blind else _sent_text(run.manifest, page.one_turn)
+        page.picture_size = tuple(run.manifest.env_settings["image_size"])
+        if self.album is not None and not self.blind:
             data, page.remark = reopen(run, self.data, {"skip_missing": bool(run.manifest.data.skipped)}, "pictures")
         intervals, tops = metrics["intervals"], {"avg_steps": run.manifest.env_settings["max_turns"]}
         page.headline = headline(metrics)
-        page.further = [
-            Measure(label, metrics[key], intervals[key], spec) for label, key, spec in SEARCH_FIGURES if key in metrics
-        ]
+        searched = not (imposed or self.blind)  # otherwise it had no say in when to stop, or nothing to find
+        search = [column for column in SEARCH_FIGURES if searched and column[1] in metrics]
+        page.further = [Measure(label, metrics[key], intervals[key], spec) for label, key, spec in search]
         for task in in_task_order(metrics["per_task"]):
             values, spans = metrics["per_task"][task], intervals["per_task"][task]
             bars = [
@@ -57,19 +63,21 @@ class SateReport(Report):
             page.sections.append(_exploring(sate.exploration(run)))
         scored = sate.outcomes(run)
         for episode, facts, actions in sate.finished_episodes(run):
-            shown = _episode(episode, facts, actions, scored[episode.index], page.one_turn)
-            page.episodes.append(shown | {"pictures": data and self._pictures(data, episode.index, facts)})
+            views = facts.views[: settings.get("fixed_views")] if page.one_turn else facts.views
+            shown = _episode(episode, facts, actions, scored[episode.index], page.one_turn, imposed)
+            shown |= {"views": views, "pictures": data and self._pictures(data, episode.index, views)}
+            page.episodes.append(shown | ({"blind": True, "early": None, "fewest": None} if self.blind else {}))
         return page
 
-    def _pictures(self, data: EpisodeSet, index: int, facts: sate.LoggedQuestion) -> list[int]:
-        """The number in the page of each view that an episode saw."""
+    def _pictures(self, data: EpisodeSet, index: int, views: Sequence[int]) -> list[int]:
+        """The number in the page of each view that was sent."""
         assert self.album is not None
         benchmark, own = data.locate(index)
         source, size = benchmark.env.source, tuple(self.run.manifest.env_settings["image_size"])
         question = source.question(own)
         return [
             self.album.add((id(source), source.view_key(question, view)), partial(_load, source, question, view, size))
-            for view in facts.views
+            for view in views
         ]
 
 
@@ -94,32 +102,59 @@ def _exploring(figures: dict[str, Any]) -> Chart:
     return Chart("How it explored", "Steps", rows, facts, BY_STEPS_NOTE)
 
 
+def _sent_text(manifest: Manifest, passive: bool) -> str:
+    """How the run's settings changed what its policy was sent."""
+    settings, notes = manifest.policy_settings, []
+    if "fixed_views" in settings and passive:
+        notes.append(f"fixed_views={settings['fixed_views']}: only these of the question's views were sent.")
+    elif "fixed_views" in settings:
+        notes.append("The moves were imposed, and the policy was asked only on the last turn.")
+    elif "all_views" in settings and not passive:
+        notes.append("The moves were imposed, and all the views were sent together, on the last turn.")
+    if "wraps" in settings:
+        notes.append(f"These views went to {manifest.policy}, which chose what to send to {settings['wraps']}.")
+    if "wrappers" in manifest.env_settings:
+        notes.append("These are the environment's own views, which its wrappers may have changed.")
+    return " ".join(notes)
+
+
 def _episode(
-    episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: list[Action], outcome: Outcome, passive: bool
+    episode: EpisodeRecord,
+    facts: sate.LoggedQuestion,
+    actions: list[Action],
+    outcome: Outcome,
+    passive: bool,
+    imposed: bool,
 ) -> dict[str, Any]:
     last = actions[-1]
-    unanswered = "late" if last.is_move and not passive else "forfeit"
+    turns = [{"action": action.letter, **said(turn)} for action, turn in zip(actions, episode.turns, strict=True)]
+    if last.is_move:
+        ending = "moved" if passive else "late"
+    elif last.letter:
+        ending = "right" if outcome.correct else "wrong"
+    else:  # imposed views turn a move that is asked for into a forfeit
+        ending = "moved" if imposed and turns[-1].pop("forced", False) else "forfeit"
+    search = None if imposed else outcome.search
     return {
         "index": str(episode.index),
         "group": facts.task,
         "title": facts.question,
-        "outcome": "right" if outcome.correct else "wrong" if last.letter and not last.is_move else unanswered,
+        "outcome": ending,
         "mark": last.letter,
         "scene": f"{facts.dataset} {facts.scene}",
         "options": facts.options,
         "answer": facts.answer,
         "reward": round(episode.reward, 3),
         "ring": facts.num_views,
-        "views": facts.views,
         "evidence": facts.sufficient,
-        "early": outcome.search and outcome.search.stopped_early,
+        "early": search and search.stopped_early,
         "fewest": outcome.search and outcome.search.fewest_steps,
-        "turns": [{"action": a.letter, **said(turn)} for a, turn in zip(actions, episode.turns, strict=True)],
+        "turns": turns,
     }
 
 
 def _load(source: QuestionSource, question: Question, view: int, size: Size, width: int) -> Pixels:
     size = scaled(size, width)
     if hasattr(source, "picture_path"):
-        return fit(load_reduced(source.picture_path(question, view), size), size)
-    return source.load_view(question, view, size)
+        return trimmed(fit(load_reduced(source.picture_path(question, view), size), size))
+    return trimmed(source.load_view(question, view, size))

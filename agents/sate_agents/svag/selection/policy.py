@@ -14,7 +14,7 @@ from sate_agents.svag.tracking.candidates import Candidates, candidates_for
 from sate_gym.metrics.temporal import merged, ranked, temporal_nms
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.svag.actions import answer
-from sate_gym.svag.records import Track
+from sate_gym.svag.records import TRACK_IDS, Track
 
 MAX_WINDOWS = 1000
 """A candidate keeps no more than its best so many. The scorers look at ten, and a model in a loop gives thousands."""
@@ -34,7 +34,7 @@ class AllTracksPolicy(Policy):
         tracks = self._candidates.of(episode)
         name = self._candidates.keep(tracks, episode.stop)
         details = {"candidates": len(tracks), "candidates_name": name, "selected": len(tracks)}
-        return Decision(answer(tracks), details=details)
+        return Decision(answer(tracks), details=details | {TRACK_IDS: [track.track_id for track in tracks]})
 
 
 class SelectingPolicy(Policy):
@@ -77,6 +77,7 @@ class SelectingPolicy(Policy):
                 "candidates": len(candidates),
                 "candidates_name": self.candidates.keep(candidates, episode.stop),
                 "selected": len(selected),
+                TRACK_IDS: [track.track_id for track in selected],
                 **details,
                 "scores": [{"track": track_id, "windows": rows} for track_id, rows in windows.items()],
             },

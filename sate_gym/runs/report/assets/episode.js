@@ -10,8 +10,7 @@ function detail(episode) {
   const pictures = [];
   function part(shown, caption) {
     if (typeof shown === "string") return html("div", { class: "said" }, html("pre", {}, shown));
-    const src = pictureSource(shown);
-    return src && enlargeable(pictures, pictures.push({ node: html("img", { src, alt: caption }), caption }) - 1);
+    return pictureButton(pictures, shown, caption);
   }
   const cards = episode.turns.map((turn, place) =>
     turnCard(
@@ -35,6 +34,7 @@ function detail(episode) {
       shapedPill(episode),
     ),
     html("ul", { class: "facts further" }, facts),
+    sentNote(),
     html("div", { class: "turns" }, cards),
   ];
 }

@@ -16,62 +16,49 @@ const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-// Shows one of `pictures` as large as the screen allows, starting at `place`. Each is { node, caption }.
-// `moved` is told the place of each picture that the viewer turns to.
-function enlarge(pictures, place = 0, moved = () => {}) {
-  if (pictures instanceof Element) pictures = [{ node: pictures, caption: pictures.getAttribute("alt") }];
-  const stage = html("div", { class: "picture" });
-  const caption = html("p", { id: "viewer-caption", "aria-live": "polite" });
-  const button = (label, sign, click) => html("button", { type: "button", "aria-label": label, title: label, click }, sign);
-  const previous = button("Previous", "←", () => show(place - 1));
-  const next = button("Next", "→", () => show(place + 1));
-  const close = button("Close", "✕", () => dialog.close());
-  function show(wanted) {
-    place = Math.max(0, Math.min(wanted, pictures.length - 1));
-    stage.replaceChildren(pictures[place].node.cloneNode(true));
-    caption.textContent = pictures[place].caption + (pictures.length > 1 ? ` (${place + 1} of ${pictures.length})` : "");
-    // Not `disabled`, which would drop the focus out of the viewer.
-    previous.setAttribute("aria-disabled", place === 0);
-    next.setAttribute("aria-disabled", place === pictures.length - 1);
-    moved(place);
-  }
-  function keydown(event) {
-    const wanted = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: Infinity }[event.key];
-    if (wanted === undefined || event.altKey) return;
+const isShortcut = (event) => !(event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, dialog"));
+
+// The second half of a double click or tap is dropped if the first has changed what lies under it.
+const DOUBLE_MS = 700;
+let lastClick = null;
+const controlOf = (node) => node?.closest("button") ?? node;
+
+function dropRepeat(event) {
+  if (!event.detail) return; // by keyboard
+  const { time, x, y, control } = lastClick ?? {};
+  const repeat = event.timeStamp - time < DOUBLE_MS && Math.hypot(event.clientX - x, event.clientY - y) < 40;
+  if (repeat && (control !== controlOf(document.elementFromPoint(x, y)) || event.target.closest("[data-single-click]"))) {
     event.preventDefault();
-    show(wanted);
+    event.stopPropagation();
+  } else if (event.type === "click") {
+    lastClick = { time: event.timeStamp, x: event.clientX, y: event.clientY, control: controlOf(event.target) };
   }
-  const dialog = html(
-    "dialog",
-    {
-      class: "viewer",
-      "aria-labelledby": caption.id,
-      keydown,
-      click: (event) => event.target.closest("footer") || dialog.close(),
-      close: () => dialog.remove(),
-    },
-    stage,
-    html("footer", {}, caption, pictures.length > 1 && [previous, next], close),
-  );
-  show(place);
-  document.body.append(dialog);
-  dialog.showModal();
-  close.focus();
+}
+for (const type of ["mousedown", "click"]) addEventListener(type, dropRepeat, true);
+
+// A table that is wider than the screen says so.
+for (const box of document.querySelectorAll(".scroll")) {
+  const cue = html("p", { class: "more" });
+  const update = () => {
+    cue.hidden = box.scrollWidth <= box.clientWidth + 1;
+    cue.textContent = box.scrollLeft + box.clientWidth < box.scrollWidth - 1 ? "Scroll for more columns →" : "← Scroll for more columns";
+  };
+  box.before(cue);
+  box.addEventListener("scroll", update);
+  addEventListener("resize", update);
+  update();
 }
 
-// The picture at `place`, in a button that opens the viewer by click, tap or keyboard.
-const enlargeable = (pictures, place) =>
-  html(
-    "button",
-    { type: "button", class: "zoom", "aria-label": `Enlarge: ${pictures[place].caption}`, click: () => enlarge(pictures, place) },
-    pictures[place].node,
-  );
-
-const isShortcut = (event) =>
-  !(event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog"));
-
+// A browser may refuse to store anything, and the theme then lasts only as long as the page.
+const THEME = "sate-gym theme";
+const rootStyle = document.documentElement.style;
+try {
+  rootStyle.colorScheme = localStorage.getItem(THEME) ?? "";
+} catch {}
 byId("theme").addEventListener("click", () => {
-  const style = document.documentElement.style;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
+  const dark = rootStyle.colorScheme ? rootStyle.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  rootStyle.colorScheme = dark ? "light" : "dark";
+  try {
+    localStorage.setItem(THEME, rootStyle.colorScheme);
+  } catch {}
 });

@@ -12,9 +12,21 @@ function searchable(episode) {
 }
 
 // Every word must be there, in any order. Quotation marks keep a phrase together, and #17 stands for an index.
-function searchTest(text) {
-  const terms = [...text.toLowerCase().matchAll(/["“”]([^"“”]*)["“”]?|\S+/g)].map(([word, phrase]) => phrase ?? word);
-  return (episode) => terms.every((term) => (/^#\d+$/.test(term) ? `#${episode.index}` === term : searchable(episode).includes(term)));
+const searchTerms = () => [...byId("search").value.toLowerCase().matchAll(/["“”]([^"“”]*)["“”]?|\S+/g)].map(([word, phrase]) => phrase ?? word);
+const hasTerm = (episode, term) => (/^#\d+$/.test(term) ? `#${episode.index}` === term : searchable(episode).includes(term));
+
+// Marks the search's words in the parts of `root` that hold an episode's own text.
+function markHits(root, parts) {
+  const terms = searchTerms().filter(Boolean).sort((one, other) => other.length - one.length);
+  if (!terms.length) return root;
+  const pattern = new RegExp(`(${terms.map((term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
+  function mark(node) {
+    if (node.nodeType !== Node.TEXT_NODE) return [...node.childNodes].forEach(mark);
+    const pieces = node.data.split(pattern).map((piece, place) => (place % 2 ? html("mark", { class: "hit" }, piece) : piece));
+    node.replaceWith(filled(new DocumentFragment(), {}, pieces));
+  }
+  root.querySelectorAll(parts).forEach(mark);
+  return root;
 }
 
 function listUpTo(end) {
@@ -23,15 +35,14 @@ function listUpTo(end) {
     const episode = matches[place];
     const { label, tone } = DATA.outcomes[episode.outcome];
     const steps = DATA.oneTurn ? "" : ` · ${count(episode.turns.length, "step")}`;
-    list.append(
-      html(
-        "div",
-        { role: "option", id: `row${place}`, "aria-selected": "false", click: () => choose(place) },
-        html("span", { class: `pill ${tone}`, title: label }, episode.sign ?? { good: "✓", bad: "✗", warn: "!" }[tone]),
-        html("p", {}, episode.title),
-        html("p", { class: "faint" }, `#${episode.index}${steps} · ${episode.group}`),
-      ),
+    const row = html(
+      "div",
+      { role: "option", id: `row${place}`, "aria-selected": "false", click: () => choose(place) },
+      html("span", { class: `pill ${tone}`, title: label }, episode.sign ?? { good: "✓", bad: "✗", warn: "!" }[tone]),
+      html("p", {}, episode.title),
+      html("p", { class: "faint" }, `#${episode.index}${steps} · `, html("span", {}, episode.group)),
     );
+    list.append(markHits(row, "p:not(.faint), p span"));
   }
 }
 
@@ -52,8 +63,9 @@ function show(place) {
   row.setAttribute("aria-selected", "true");
   list.setAttribute("aria-activedescendant", row.id);
   list.scrollTop = Math.min(row.offsetTop, Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight));
-  byId("episode").replaceChildren(html("div", {}, detail(matches[position])));
+  byId("episode").replaceChildren(markHits(html("div", {}, detail(matches[position])), ".origin, h3, .options span, pre"));
   byId("episode").scrollTop = 0;
+  for (const text of byId("episode").querySelectorAll("pre:has(.hit)")) text.scrollTop = text.querySelector(".hit").offsetTop - 40;
 }
 
 function choose(place) {
@@ -63,14 +75,14 @@ function choose(place) {
 
 // Lists the episodes that fit the controls, and gives the place of the one with this index.
 function applyFilters(index) {
-  const [group, outcome, conduct, search] = FILTERS.map((id) => byId(id).value);
-  const isFound = searchTest(search);
+  const [group, outcome, conduct] = FILTERS.map((id) => byId(id).value);
+  const terms = searchTerms();
   matches = DATA.all.filter(
     (episode) =>
       (!group || episode.group === group) &&
       (!outcome || [episode.outcome, DATA.outcomes[episode.outcome].part_of].includes(outcome)) &&
       (!conduct || CONDUCT[conduct](episode)) &&
-      isFound(episode),
+      terms.every((term) => hasTerm(episode, term)),
   );
   byId("count").textContent = `${matches.length.toLocaleString("en")} of ${DATA.all.length.toLocaleString("en")}`;
   byId("list").replaceChildren();
@@ -84,7 +96,7 @@ function writeAddress() {
   const address = `#${matches[position]?.index ?? ""}${filters && "&"}${filters}`;
   clearTimeout(retry);
   try {
-    history.replaceState(null, "", address);
+    history.replaceState(history.state, "", address);
   } catch {
     // Browsers limit how often the address may change, and a key that is held down reaches that limit.
   }
@@ -130,7 +142,7 @@ function pressed(event) {
 if (DATA.all.length) {
   const kinds = Object.keys(CONDUCT).filter((name) => DATA.all.some(CONDUCT[name]));
   byId("conduct").append(...kinds.map((name) => html("option", {}, name)));
-  byId("conduct").hidden = DATA.oneTurn;
+  byId("conduct").hidden = !kinds.length;
   document.querySelector(".filters").addEventListener("input", refilter);
   for (const button of document.querySelectorAll("[data-group]")) {
     button.addEventListener("click", () => {

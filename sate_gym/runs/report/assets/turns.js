@@ -6,6 +6,15 @@ function pictureSource(number) {
   return jpeg ? `data:image/jpeg;base64,${jpeg}` : null;
 }
 
+// A picture for `enlargeable`, which joins `pictures`. There is none if the page lacks it.
+function pictureButton(pictures, number, caption) {
+  const src = pictureSource(number);
+  return src && enlargeable(pictures, pictures.push({ node: html("img", { src, alt: caption }), caption, note: DATA.stored }) - 1);
+}
+
+// What the policy was sent, and how the page's pictures differ from that.
+const sentNote = () => html("p", { class: "faint small sent" }, [DATA.sent, DATA.stored].filter(Boolean).join(" "));
+
 const pill = (text, tone = "") => html("span", { class: `pill ${tone}` }, text);
 
 function outcomePill(episode) {
@@ -16,7 +25,7 @@ function outcomePill(episode) {
 const shapedPill = (episode) => episode.shaped != null && pill(`shaped reward ${episode.shaped.toFixed(3)}`, "warn");
 
 const origin = (episode) =>
-  html("p", { class: "faint small" }, [`#${episode.index}`, episode.group, episode.scene].filter(Boolean).join(" · "));
+  html("p", { class: "faint small origin" }, [`#${episode.index}`, episode.group, episode.scene].filter(Boolean).join(" · "));
 
 const turnPills = (turn) => [turn.forced && pill("imposed"), turn.status && pill(turn.status, "warn")];
 
