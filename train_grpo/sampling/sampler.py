@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ import torch
 from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
 from sate_agents.models.local.decoder import Decoder, Draft, Engine, end_tokens
+from sate_agents.models.local.look_ahead import LookAhead
 from sate_agents.models.local.model import context_size, reply_limit
 from sate_agents.models.local.picking import draw
 from sate_agents.models.local.prefix_cache import Unit, length
@@ -87,7 +89,9 @@ class Sampler(ChatModel):
     def _pick(self, drafts: Sequence[Draft], logits: torch.Tensor) -> None:
         if self.choosing:
             calls = [self.scorer.choice(draft.request, prompt=draft.prompt) for draft in drafts]
-            log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0)
+            look_ahead = LookAhead(self.model, self.formatter, self.scorer.prefixes)
+            whole = {n: look_ahead(drafts[n], call.whole, logits[n]) for n, call in enumerate(calls) if call.whole}
+            log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0, whole)
         else:
             log_probs = self.scorer.token_log_probs(logits, self.temperature or 1.0)
         drawn = draw(log_probs, drafts) if self.temperature else log_probs.argmax(1)
@@ -104,8 +108,7 @@ class Sampler(ChatModel):
     def _call(self, draft: Draft) -> Call:
         if not self.choosing:
             return Call(draft.prompt, draft.tokens, "", draft.log_probs)
-        words = self.formatter.option_tokens(draft.request)
-        return Call(draft.prompt, draft.tokens, draft.request.letters, draft.log_probs, words)
+        return replace(self.scorer.choice(draft.request, draft.tokens[0], draft.prompt), log_probs=draft.log_probs)
 
     def _recorded(self, request: Request, call: Call) -> Reply:
         request.memo.setdefault(CALLS, []).append(call)

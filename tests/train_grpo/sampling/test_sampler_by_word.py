@@ -10,6 +10,8 @@ import torch
 from sate_agents import Message, Picture, Request, load_config, make_model
 from train_grpo import models, train
 from train_grpo.forward.log_probs import scorer_for
+from train_grpo.sampling.sampler import Sampler
+from train_grpo.sampling.scheduler import CALLS
 
 ASKED = [Message("user", (Picture(np.full((36, 64, 3), 90, np.uint8)), "Which colour?"))]
 BY_WORD = {"decoding": "choose", "choose_by": "word", "device": "cpu", "dtype": "float32"}
@@ -70,6 +72,13 @@ def test_evaluation_and_training_give_the_probabilities_of_the_words(
     row[scorer.place("A")].backward()
     gradient = torch.cat([weight.grad.flatten() for weight in trained.parameters() if weight.grad is not None])
     assert gradient.isfinite().all() and gradient.any()
+
+    Sampler(models.bare(trained), scorer, recipe.config).reply_many(asked)
+    (call,) = asked[0].memo[CALLS]
+    assert (
+        call.log_probs == pytest.approx([row[call.tokens[0]].item()], abs=1e-4)
+        and call.whole == scorer.choice(asked[0]).whole
+    )
 
 
 def test_a_checkpoint_plays_by_word_as_it_was_trained(small, tmp_path, curves):
