@@ -221,7 +221,7 @@ class _Cohort:
             first = next(other for other in self.members if self.names[other] == self.names[entry])
             unlike = set(method_key(entry)) ^ set(method_key(first))
             changing |= {name for name, _ in unlike} - {entry.setting_name(by), first.setting_name(by)}
-        changing -= {f"{by}_fingerprint"}
+        changing -= {f"{by}_fingerprint", "policy_fingerprint"}  # an object's covers its settings too
         return [f"Along {by}, these change too: {', '.join(sorted(changing))}."] if changing else []
 
     def _notes(self) -> list[str]:
