@@ -126,6 +126,15 @@ def setting(
 
 
 @figure.command(cls=Command)
+def calibration(results: Results, out: Out) -> None:
+    """Accuracy against the confidence that a model stated, or its probability."""
+    from sate_gym.analysis.calibration import plot_calibration
+
+    plot_calibration(results, out)
+    tell(f"Wrote {out}.")
+
+
+@figure.command(cls=Command)
 def training(
     trainings: Annotated[list[str], Argument(metavar="[NAME=]DIR...", help="The --out folders of `sate-gym train`.")],
     out: Out,

@@ -35,19 +35,25 @@ _UNKNOWN = (
 
 def download(
     out: Annotated[Path, Option(metavar="DIR", help="Where to put it.")] = Path("SATE-Bench"),
-    part: Annotated[str, Option(metavar="NAME", help="benchmark, train or all.")] = "all",
+    part: Annotated[
+        str, Option(metavar="NAME", help="benchmark, train or all, each with the prompts; or prompts.")
+    ] = "all",
     revision: Annotated[str | None, Option(metavar="COMMIT", help="An earlier state of the data set.")] = None,
 ) -> None:
-    """Fetch SATE-Bench from the Hugging Face Hub. Run it again to resume."""
+    """Fetch SATE-Bench from the Hugging Face Hub, and its prompts from GitHub. Run it again to resume."""
     from sate_gym.sate.data import download as hub
+    from sate_gym.sate.paper import wording
 
-    print(hub.TERMS, file=sys.stderr)
-    commit = hub.download(out, part.lower(), revision)
-    print(printable(f"Downloaded commit {commit} into {out}."))
-    print(
-        "The Ego-Exo4D frames are not in it. Rebuild them with `sate-gym data egoexo`, or give `eval` and `train` "
-        "--skip-missing. `sate-gym data episodes` works without them."
-    )
+    if (part := part.lower()) not in (parts := [*hub.PARTS, "prompts"]):
+        raise SettingError(f"--part must be one of {', '.join(parts)}, not {quoted(part)}.")
+    if part != "prompts":
+        print(hub.TERMS, file=sys.stderr)
+        print(printable(f"Downloaded commit {hub.download(out, part, revision)} into {out}."))
+        print(
+            "The Ego-Exo4D frames are not in it. Rebuild them with `sate-gym data egoexo`, or give `eval` and `train` "
+            "--skip-missing. `sate-gym data episodes` works without them."
+        )
+    print(printable(f"The authors' prompts, as of their commit {wording.COMMIT[:7]}, are in {wording.fetch(out)}."))
 
 
 def check(

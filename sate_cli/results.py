@@ -34,7 +34,8 @@ def score(
     per_query: Annotated[bool, Option("--per-query", help="SVAG: also list each query's figures.")] = False,
     as_json: AsJson = False,
     by: Annotated[
-        list[str] | None, Option(metavar="GROUP", help="SVAG: also score by verb, referents or video. Repeatable.")
+        list[str] | None,
+        Option(metavar="GROUP", help="Also score by dataset (SATE), or by verb, referents or video (SVAG)."),
     ] = None,
     sampled_frames: Annotated[
         int | None, Option(metavar="N", help="SVAG: the lines' windows count N evenly spaced frames, from 0.")
@@ -63,7 +64,7 @@ def score(
             "--protocol, --per-query, --sampled-frames and --video-info go with the latter."
         )
     if by:
-        _score_run_by(path, by, as_json)
+        _score_run_by(path, by, data, as_json)
         return
     from sate_gym.runs.results import print_results
     from sate_gym.sate.bundle import is_bundle, verify_bundle
@@ -80,19 +81,28 @@ def score(
         print(printable(str(verified)))
 
 
-def _score_run_by(folder: Path, by: Sequence[str], as_json: bool) -> None:
-    """Print an SVAG run's figures, with those of each group of its queries."""
+def _score_run_by(folder: Path, by: Sequence[str], data: Path | None, as_json: bool) -> None:
+    """Print a run's figures, with those of each group of its questions or queries."""
     from sate_gym.runs.benchmark import benchmark_type
     from sate_gym.runs.results import print_results
     from sate_gym.runs.run import Run
+    from sate_gym.runs.stored import MANIFEST
+    from sate_gym.sate.bundle import is_bundle
+    from sate_gym.sate.records import ENV_IDS
+    from sate_gym.sate.results.predictions import score_by_dataset
     from sate_gym.svag.benchmark import SvagBenchmark
     from sate_gym.svag.results import run_figures
     from sate_gym.svag.statistics import groupings
 
-    chosen, run = groupings(by), Run(folder)
-    if not issubclass(benchmark_type(run.manifest.env), SvagBenchmark):
-        raise SettingError(f"--by groups SVAG queries, and {folder} is a run of {run.manifest.env}. Leave it out.")
-    metrics = run_figures(run, chosen)
+    run = Run(folder) if (folder / MANIFEST).exists() else None
+    if run is not None and issubclass(benchmark_type(run.manifest.env), SvagBenchmark):
+        metrics = run_figures(run, groupings(by))
+    elif is_bundle(folder) or (run is not None and run.manifest.env not in ENV_IDS.values()):
+        raise SettingError(f"--by takes a run folder of SATE or SVAG, or a predictions.csv, and {folder} is neither.")
+    elif {name.strip().lower() for name in by} != {"dataset"}:
+        raise SettingError("SATE is scored --by dataset, and always by task. Other groups are for SVAG queries.")
+    else:
+        metrics = score_by_dataset(folder, data)
     if as_json:
         print(json.dumps(metrics, indent=2))
     else:
@@ -127,12 +137,18 @@ def report(
 
 def leaderboard(
     results: Annotated[
-        list[str],
+        list[str] | None,
         Argument(
             metavar="[NAME=]RUN...",
             help="Run folders, grids, bundles, or result folders of SATE-Bench's own code. NAME= names a row.",
         ),
-    ],
+    ] = None,
+    published: Annotated[
+        bool, Option("--published", help="Add SATE-Bench's published rows. Only comparable runs are ranked among them.")
+    ] = False,
+    reported: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Add rows that others reported, from a CSV file. Repeatable.")
+    ] = None,
     form: Annotated[
         str | None,
         Option(
@@ -162,10 +178,21 @@ def leaderboard(
 
     Only runs that were obtained alike are ranked together.
     """
-    from sate_gym.runs.leaderboard import build_tables, choose_format, read_entries, render, write_leaderboard
+    from sate_gym.runs.leaderboard import (
+        add_reported,
+        build_tables,
+        choose_format,
+        read_entries,
+        render,
+        write_leaderboard,
+    )
 
+    if not (results or published or reported):
+        raise SettingError("Give the runs to compare, or --published for the published rows alone.")
     form = choose_format(form, out)
-    tables = build_tables(read_entries(results, data), baseline, by=by, partners=passive or ())
+    tables = build_tables(read_entries(results or (), data), baseline, by=by, partners=passive or ())
+    if published or reported:
+        tables = add_reported(tables, reported or (), published=published)
     if out is None:
         sys.stdout.write(render(tables, form))
     else:

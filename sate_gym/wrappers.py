@@ -119,7 +119,7 @@ class NumericObservations(gym.ObservationWrapper[Observation, Any, Observation],
                 "image": spaces.Box(0, 255, (height, width, 3 * self._views), np.uint8),
                 "question": spaces.Box(0, 1, (self.text_size,), np.float32),
                 "options": spaces.Box(0, 1, (len(OPTION_LETTERS) * self.text_size,), np.float32),
-                "action_mask": spaces.MultiBinary(len(Action)),
+                "action_mask": spaces.MultiBinary(len(self._inner.action_masks())),
                 **{name: given[name] for name in ("num_views", "turn") if name in given.spaces},
             }
         )

@@ -3,6 +3,7 @@
 Tables and figures need the `analysis` extra.
 """
 
+from sate_gym.analysis.calibration import plot_calibration
 from sate_gym.analysis.episodes import Difference, Tables, differing_episodes, load_tables
 from sate_gym.analysis.figures import plot_setting, plot_steps, plot_training
 from sate_gym.sate.results.benchmark import exploration
@@ -13,6 +14,7 @@ __all__ = [
     "differing_episodes",
     "exploration",
     "load_tables",
+    "plot_calibration",
     "plot_setting",
     "plot_steps",
     "plot_training",

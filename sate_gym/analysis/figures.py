@@ -276,7 +276,10 @@ def _label(sheet: Sheet, table: Table, column: Column, across: str) -> None:
     sheet.axes.set(xlabel=across, ylabel=one_line(heading) + " (%)" * (column.spec == "%"))
     sheet.axes.margins(x=0.08)
     sheet.notes += ["Generated scenes."] * table.generated + ["Partial runs."] * bool(table.partial)
-    sheet.notes += [f"Protocol: {variant}." for variant in table.title.split(", ")[1:]] + table.warnings
+    sheet.notes += [f"Protocol: {variant}." for variant in table.title.split(", ")[1:]] + table.warnings + table.caveats
+    if not table.generated and (apart := dict.fromkeys(row.name for row in table.rows if row.comparable is False)):
+        which = "" if all(row.comparable is False for row in table.rows) else f": {', '.join(apart)}"
+        sheet.notes.append(f"Not comparable with the published figures{which}.")
     if any(row.figures[column.key].interval for row in table.rows if column.key in row.figures):
         sheet.notes.append(f"Whiskers: 95% intervals over {table.resampled}.")
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
@@ -18,7 +19,7 @@ from sate_gym.core.spaces import ImageTuple, UnicodeText, image_space
 from sate_gym.core.window import Window
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.sate.data.sources import Data, open_source, task_names
-from sate_gym.sate.records import MAX_VIEWS, OPTION_LETTERS, Action, Question, Setting, view_after
+from sate_gym.sate.records import ACTIONS, MAX_VIEWS, OPTION_LETTERS, Action, AnyAction, Question, Setting, view_after
 
 IMAGE_SIZE = (1280, 720)
 MAX_TURNS = 8
@@ -34,6 +35,11 @@ class SateSettings(ViewingSettings, frozen=True):
     """Keep only the questions of these tasks, such as `Human Counting`. By default all."""
     start_view: int | Literal["random"] | None = None
     """Start each Active episode from the view of this number, or a `random` one. By default the question's own."""
+    reach: Literal[1, 2] | None = None
+    """With 2, a move may also go two views either way, as in one of the paper's controls. By default 1."""
+    stretch: bool | None = None
+    """Stretch a picture of another shape to `image_size`, rather than put it between black bars. By default only
+    with the authors' prompts, since their code does so."""
 
 
 class SateEnv(gym.Env[Observation, int], ABC):
@@ -47,6 +53,8 @@ class SateEnv(gym.Env[Observation, int], ABC):
         tasks: Keep only the questions of these tasks.
         skip_missing: Leave out the questions whose Ego-Exo4D frames have not been rebuilt.
         start_view: Start each Active episode from the view of this number, or a `random` one.
+        reach: With 2, an Active episode has two more actions, 8 and 9, which go two views left or right in one step.
+        stretch: Stretch a file's pictures of another shape to `image_size`, rather than put them between black bars.
         cache: Megabytes of decoded views to keep, or an `ImageCache` to share with other environments.
         render_mode: `rgb_array` or `human`.
     """
@@ -65,6 +73,8 @@ class SateEnv(gym.Env[Observation, int], ABC):
         tasks: str | Iterable[str] | None = None,
         skip_missing: bool = False,
         start_view: int | str | None = None,
+        reach: int = 1,
+        stretch: bool | None = None,
         cache: float | ImageCache = CACHE_MB,
         render_mode: str | None = None,
     ) -> None:
@@ -77,16 +87,19 @@ class SateEnv(gym.Env[Observation, int], ABC):
         self.render_mode = arguments.render_mode(render_mode)
         self.cache = arguments.image_cache(cache)
         self.tasks = None if tasks is None else task_names(tasks)
-        self.start_view = start_view
-        self.source = open_source(data, self.setting, self.tasks, skip_missing, start_view)
+        self.start_view, self.stretch = start_view, stretch or None
+        self.reach = arguments.whole_number("reach", reach, 1, 2)
+        if self.reach > 1 and self.setting != "active":
+            raise SettingError("reach is for SATE-Active-v0. A Passive question has no moves.")
+        self.source = open_source(data, self.setting, self.tasks, skip_missing, start_view, bool(stretch))
 
-        self.action_space = spaces.Discrete(len(Action))  # type: ignore[assignment]
+        self.action_space = spaces.Discrete(len(ACTIONS if self.reach > 1 else Action))  # type: ignore[assignment]
         text = {"question": UnicodeText(), "options": spaces.Tuple([UnicodeText() for _ in OPTION_LETTERS])}
         self.observation_space = spaces.Dict({**self._view_spaces(), **text})
         self._window = Window(f"SATE {self.setting.title()}", self.metadata["render_fps"])
         self._question: Question | None = None
         self._path: list[int] = []
-        self._ending: Action | None = None
+        self._ending: AnyAction | None = None
 
     @abstractmethod
     def _view_spaces(self) -> dict[str, spaces.Space[Any]]: ...
@@ -109,7 +122,7 @@ class SateEnv(gym.Env[Observation, int], ABC):
         question = self._question
         if question is None or self._ending is not None:
             raise gym.error.ResetNeeded("No episode is under way. Call reset() before step().")
-        chosen = as_action(action)
+        chosen = as_action(action, self.reach)
         if chosen.is_move and len(self._path) < self.max_turns:
             self._path.append(view_after(self._path[-1], chosen, question.num_views))
             observation, info = self._observe(question)
@@ -128,7 +141,8 @@ class SateEnv(gym.Env[Observation, int], ABC):
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each action that could lead to a right answer. The same as `info["action_mask"]`."""
         can_move = len(self._path) < self.max_turns
-        return np.array([can_move, can_move, *map(bool, self.options), False], dtype=np.int8)
+        leaps = [can_move, can_move] * (self.reach > 1)
+        return np.array([can_move, can_move, *map(bool, self.options), False, *leaps], dtype=np.int8)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -224,11 +238,12 @@ class PassiveEnv(SateEnv):
         return {"images": images}, {"views": question.shown_views}
 
 
-def as_action(value: Any) -> Action:
-    """An `Action` from an integer of any kind, a 0-dimensional array included."""
+def as_action(value: Any, reach: int = 1) -> AnyAction:
+    """An action from an integer of any kind, a 0-dimensional array included."""
+    known = ACTIONS if reach > 1 else tuple(Action)
     if not isinstance(value, bool) and hasattr(value, "__index__") and np.ndim(value) == 0:
-        try:
-            return Action(value.__index__())
-        except (TypeError, ValueError):
-            pass
-    raise SettingError(f"An action must be a sate_gym.Action, or an integer from 0 to 7, not {quoted(value)}.")
+        with suppress(TypeError, ValueError):
+            return known[known.index(value.__index__())]
+    raise SettingError(
+        f"An action must be a sate_gym.Action, or an integer from 0 to {known[-1]}, not {quoted(value)}."
+    )

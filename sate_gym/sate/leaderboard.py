@@ -13,19 +13,19 @@ from sate_gym.core.sources import scheme_of
 from sate_gym.metrics.intervals import Bounds
 from sate_gym.metrics.reward import STEP_PENALTY, penalised
 from sate_gym.metrics.sate import Outcome, figure_bounds
-from sate_gym.runs.leaderboard import Column, Entry, Item, Layout, Row, Scoreboard, Table
+from sate_gym.runs.leaderboard import Column, Entry, Figure, Item, Layout, Row, Scoreboard, Table
 from sate_gym.runs.leaderboard.entries import UNRECORDED, Conditions, gap, is_called, item_means, method_key
 from sate_gym.runs.leaderboard.scoreboard import ACCURACY, REWARD, STEPS, Metrics
 from sate_gym.runs.leaderboard.table import difference_columns
 from sate_gym.runs.redaction import redacted
 from sate_gym.runs.run import METRICS, Run
 from sate_gym.sate.bundle import is_bundle, open_verified
+from sate_gym.sate.paper.comparability import SIZES
+from sate_gym.sate.paper.reported import PUBLISHED, Reported, read_reported
 from sate_gym.sate.records import ENV_IDS, TASKS, in_task_order
 from sate_gym.sate.results import benchmark as sate
 from sate_gym.sate.results.benchmark import PREDICTIONS
 from sate_gym.sate.results.predictions import read_predictions, score_predictions, with_scenes
-
-BENCHMARK_SIZES = {"active": 1615, "passive": 910}
 
 _SHORT = dict(zip(TASKS, ("HC", "OC", "AP", "HOI", "HE", "OE", "RDH", "RDO", "VDO", "VD"), strict=True))
 _ACTIVE = (STEPS, REWARD._replace(by_group=True), Column("active_rate", "Active %", "%", best=False, by_group=True))
@@ -36,7 +36,26 @@ _GAP = Column("gap", "Gap", "%", with_interval=True, best=False, signed=True, me
 class SateScoreboard(Scoreboard):
     """The benchmark's table for both SATE environments."""
 
-    named_settings = ("blind", "fixed_views", "all_views")
+    named_settings = ("blind", *sate.IMPOSING, "as_video", "state_confidence", "keep_views")
+
+    def entry(self, run: Run, path: Path) -> Entry:
+        entry, kept = super().entry(run, path), run.manifest.from_checkpoint
+        if kept is not None or run.manifest.policy_settings.get("parser") == "official-grpo":
+            entry.tuned = frozenset({"rule", *{"image_size"}.intersection(kept or ())})
+        return entry
+
+    def reported(self, files: Sequence[Path], published: bool) -> list[Table]:
+        listed = [
+            (row, path == PUBLISHED) for path in [*[PUBLISHED] * published, *files] for row in read_reported(path)
+        ]
+        tables = []
+        for setting, env_id in ENV_IDS.items():
+            rows = [_reported_row(*one, setting) for one in listed if setting == "active" or setting in one[0].figures]
+            columns = [ACCURACY, *((*_ACTIVE, _PASSIVE, _GAP) if setting == "active" else ())]
+            columns = [one for one in columns if one is ACCURACY or any(one.key in row.figures for row in rows)]
+            facts = "SATE-Bench", False, "observations", "official", "those of the paper"
+            tables += [Table(env_id, *facts, [], "", columns, rows)] if rows else []
+        return tables
 
     def score(self, run: Run) -> Metrics:
         return sate.SateBenchmark.score(run)
@@ -73,8 +92,8 @@ class SateScoreboard(Scoreboard):
         fingerprint: Hashable = frozenset((index, o.task, predictions.answers[index]) for index, o in outcomes.items())
         if not (path.is_dir() and _agrees_with_benchmark_metrics(file, metrics)):
             fingerprint, note = file.resolve(), "Nothing records how this file was obtained, so it stands alone."
-        if data is None and len(outcomes) != BENCHMARK_SIZES[setting]:
-            note += f" It has {len(outcomes):,} questions, where SATE-Bench has {BENCHMARK_SIZES[setting]:,}."
+        if data is None and len(outcomes) != SIZES[setting]:
+            note += f" It has {len(outcomes):,} questions, where SATE-Bench has {SIZES[setting]:,}."
         unrecorded = UNRECORDED, UNRECORDED, UNRECORDED
         return Entry(
             path=path,
@@ -113,6 +132,17 @@ class SateScoreboard(Scoreboard):
         table.notes += dict.fromkeys(notes)
 
 
+def _reported_row(row: Reported, published: bool, setting: str) -> Row:
+    figures = dict(row.figures)
+    if figures.keys() >= {"active", "passive"}:
+        figures["gap"] = figures["passive"] - figures["active"]
+    keys = {"active": ACCURACY, "passive": _PASSIVE, "steps": STEPS, "reward": REWARD} if setting == "active" else {}
+    own = {keys[name].key if name in keys else name: Figure(value) for name, value in figures.items()}
+    own = own if setting == "active" else {ACCURACY.key: own["passive"]}
+    reference = published and row.model in ("Human", "Random")
+    return Row(row.model, None, None, None, own, "observations", reference, source=row.source)
+
+
 def _items(outcomes: dict[int, Outcome], step_penalty: float) -> dict[int, Item]:
     items = {}
     for index, o in outcomes.items():
@@ -145,12 +175,19 @@ def _partners(active: Entry, passive: Sequence[Entry]) -> list[Entry]:
         entry
         for entry in passive
         if entry.model == active.model
-        and ((entry.named and active.named) or method_key(entry) == method_key(active))
+        and ((entry.named and active.named) or _method(entry) == _method(active))
+        and (entry.metrics.get("comparable") or not active.metrics.get("comparable"))
         and _set_up(entry) == _set_up(active)
         and entry.metrics["complete"]
         and active.metrics["complete"]
         and _same_data(active, entry)
     ]
+
+
+def _method(entry: Entry) -> list[tuple[str, str]]:
+    """The paper has Qwen think in one setting and not in the other."""
+    authors = str(entry.method.get("prompt")).startswith("paper")
+    return [pair for pair in method_key(entry) if not (authors and pair[0].endswith("enable_thinking"))]
 
 
 def _set_up(entry: Entry) -> tuple[object, ...]:

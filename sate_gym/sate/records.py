@@ -11,6 +11,7 @@ Setting = Literal["active", "passive"]
 ENV_IDS: dict[Setting, str] = {"active": "SATE-Active-v0", "passive": "SATE-Passive-v0"}
 OPTION_LETTERS = "ABCDE"
 ACTION_LETTERS = "XY" + OPTION_LETTERS
+LEAP_LETTERS = "VW"
 MAX_VIEWS = 64
 SPLITS = ("train", "val", "test")
 GENERATED_FORMAT = 1
@@ -76,6 +77,32 @@ class Action(IntEnum):
         return next((action for action in cls if action.letter == letter), cls.FORFEIT)
 
 
+class Leap(IntEnum):
+    """The two further moves of an environment with `reach=2`, which pass a camera without looking through it."""
+
+    FAR_LEFT = 8
+    """From view k to view k + 2. Its letter is V."""
+    FAR_RIGHT = 9
+    """From view k to view k − 2. Its letter is W."""
+
+    @property
+    def letter(self) -> str:
+        return LEAP_LETTERS[self - Leap.FAR_LEFT]
+
+    @property
+    def is_move(self) -> bool:
+        return True
+
+
+AnyAction = Action | Leap
+ACTIONS: tuple[AnyAction, ...] = (*Action, *Leap)
+"""By their number."""
+BY_NAME = {action.name: action for action in ACTIONS}
+BY_LETTER: dict[str | None, AnyAction] = {action.letter or None: action for action in ACTIONS}
+STRIDES: dict[AnyAction, int] = {Action.LEFT: 1, Action.RIGHT: -1, Leap.FAR_LEFT: 2, Leap.FAR_RIGHT: -2}
+"""How many views each move goes clockwise."""
+
+
 class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     """Where the answer to a question can be seen. Generated scenes know this, and a record may declare it.
 
@@ -134,9 +161,9 @@ class TrainingRow(msgspec.Struct, frozen=True, kw_only=True):
     image_path: str
 
 
-def view_after(view: int, move: Action, num_views: int) -> int:
+def view_after(view: int, move: AnyAction, num_views: int) -> int:
     """Where a move leads. Views count from 1, and the ring wraps."""
-    return (view - 1 + (1 if move == Action.LEFT else -1)) % num_views + 1
+    return (view - 1 + STRIDES[move]) % num_views + 1
 
 
 def in_task_order(tasks: Iterable[str]) -> list[str]:

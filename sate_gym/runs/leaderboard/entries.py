@@ -72,6 +72,8 @@ class Entry:
         bounds: The least and the most of each score in `items`, where they are known.
         flags: What a reader must know of this result, in a few words each.
         repeats: The runs whose mean this is, if it stands for several seeds.
+        tuned: For a tuned checkpoint, what belongs to its method and so does not keep it from its base model's table:
+            `rule`, and the names of settings of the environment.
     """
 
     path: Path
@@ -91,6 +93,7 @@ class Entry:
     bounds: dict[str, Bounds] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
     repeats: tuple["Entry", ...] = ()
+    tuned: frozenset[str] = frozenset()
 
     @property
     def runs(self) -> tuple["Entry", ...]:
@@ -130,6 +133,29 @@ def along_text(entry: Entry, by: str | None) -> str:
 def is_called(entry: Entry, name: str, wanted: str) -> bool:
     """Whether the user means this result by a row's name, a policy or a path."""
     return wanted in (name, entry.name, entry.model) or entry.is_at(wanted)
+
+
+def unlike(entry: Entry, other: Entry, by: str | None) -> dict[str, Any]:
+    """One result's reply rule and settings of the environment, as far as they differ from another's."""
+    names = [name for name in entry.env_settings | other.env_settings if name != by]
+    found = {name: value for name in names if (value := entry.env_settings.get(name)) != other.env_settings.get(name)}
+    rules = entry.conditions.rule, other.conditions.rule
+    return found | ({"rule": rules[0]} if all(rules) and rules[0] != rules[1] else {})
+
+
+def may_join(entry: Entry, host: Entry, by: str | None) -> bool:
+    """Whether a result shares another's table although its rule or settings differ.
+
+    A tuned checkpoint does, where the difference comes with its tuning. So do runs that all compare with the
+    published figures.
+    """
+    own, its = entry.conditions, host.conditions
+    if (own.questions, own.access, own.partial) != (its.questions, its.access, its.partial):
+        return False
+    if entry.metrics.get("comparable") and host.metrics.get("comparable"):
+        return True
+    same_prompt = entry.method.get("prompt_fingerprint") == host.method.get("prompt_fingerprint")
+    return bool(entry.tuned) and unlike(entry, host, by).keys() <= entry.tuned - ({"rule"} if same_prompt else set())
 
 
 def merge_seeds(entries: Sequence[Entry]) -> list[Entry]:

@@ -164,13 +164,16 @@ def _record(number: int, table: Table, row: Row) -> dict[str, object]:
         "partial": "; ".join(table.partial),
         "access": row.access or table.access,
         "reference": row.reference,
-        "reply_rule": row.rule or "none",
+        "reply_rule": "" if row.source else row.rule or "none",
         "settings": table.settings,
         "resampled": table.resampled,
-        "baseline": row.baseline or table.baseline,
+        "baseline": "" if row.source else row.baseline or table.baseline,
         "runs": row.runs,
         "flags": "; ".join(row.flags),
         "warning": row.alarm,
+        "comparable": row.comparable,
+        "incomparable_reasons": "; ".join(row.incomparable_reasons),
+        "reported_by": row.source,
     }
     for column in sorted(table.columns, key=lambda column: column.part != "headline"):
         if found := row.figures.get(column.key):

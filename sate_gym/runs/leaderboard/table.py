@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sate_gym.metrics.intervals import Interval
 from sate_gym.runs.figures import figure
-from sate_gym.runs.results import GENERATED, NO_RULE
+from sate_gym.runs.results import GENERATED, NO_RULE, incomparable_text
 
 Part = Literal["headline", "detail", "difference"]
 DIFFERENCE = "difference:"
@@ -68,7 +68,7 @@ class Row:
         name: The policy or the name that was given, with the settings that tell it from the other rows.
         rank: Its rank, from 1. None for a reference, an unfinished run, and in a table along a setting.
         rule: Its reply rule, or None if it had no replies to read.
-        episodes: How many episodes each of its runs has.
+        episodes: How many episodes each of its runs has. None for a reported row.
         figures: Its figures, by the keys of the table's columns.
         access: What its policy could see.
         reference: Whether it is there only for comparison, as a policy that reads the labels is.
@@ -79,12 +79,15 @@ class Row:
         baseline: The row that its differences are taken against.
         flags: What a reader must know of it, in a few words each.
         alarm: Why its score may mean little, if many of its replies could not be used.
+        comparable: Whether it compares with the benchmark's published figures. None if that is not recorded.
+        incomparable_reasons: Why it does not.
+        source: Where its figures were reported, if they were not measured here.
     """
 
     name: str
     rank: int | None
     rule: str | None
-    episodes: int
+    episodes: int | None
     figures: dict[str, Figure]
     access: str = ""
     reference: bool = False
@@ -95,6 +98,9 @@ class Row:
     baseline: str = ""
     flags: list[str] = field(default_factory=list)
     alarm: str = ""
+    comparable: bool | None = None
+    incomparable_reasons: list[str] = field(default_factory=list)
+    source: str = ""
 
 
 @dataclass
@@ -116,6 +122,7 @@ class Table:
         notes: Further footnotes.
         by: The setting that the table compares along, if any.
         warnings: Further cautions.
+        caveats: Footnotes on rows that were obtained in a way of their own. Figures repeat them.
     """
 
     title: str
@@ -132,6 +139,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     by: str = ""
     warnings: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
 
     @property
     def facts(self) -> str:
@@ -163,7 +171,25 @@ class Table:
         if any(row.runs > 1 for row in self.rows):
             left_out = ", which the intervals leave out" * bool(self.resampled)
             notes.append(f"A row of several runs gives their mean, and ± their standard deviation{left_out}.")
-        return notes + self.notes
+        return notes + self.caveats + self.notes + self._standing()
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The mark of the reported rows of each source."""
+        sources = list(dict.fromkeys(row.source for row in self.rows if row.source))
+        return {source: "reported" + f" {n}" * (len(sources) > 1) for n, source in enumerate(sources, 1)}
+
+    def _standing(self) -> list[str]:
+        """How each run stands to the published figures, and where reported rows come from."""
+        runs, names = [row for row in self.rows if not row.source], dict[str, dict[str, None]]()
+        for row in [] if self.generated else runs:
+            if row.comparable is not None or self.sources:
+                why = row.incomparable_reasons or ["it does not record how it differs from them"]
+                said = "Comparable with the published figures." if row.comparable else incomparable_text(why)
+                names.setdefault(said, {})[f"{row.name} at {row.along}" if self.by else row.name] = None
+        everyone = len(names) == 1 and not self.sources and all(row.comparable is not None for row in runs)
+        notes = [said if everyone else f"{', '.join(own)}: {said}" for said, own in names.items()]
+        return notes + [f"[{mark}]: not run here, but taken from {source}." for source, mark in self.sources.items()]
 
 
 class Cell(NamedTuple):
@@ -186,13 +212,14 @@ class Grid(NamedTuple):
 def figures_grid(table: Table, parts: Sequence[Part] = ("headline", "detail")) -> Grid | None:
     """The overall figure stands first, and the counts close the headline."""
     columns: list[tuple[str, list[Cell]]] = []
+    rows = [row for row in table.rows if "headline" in parts or not row.source]
     for part in parts:
-        columns += [_column(table, table.rows, column) for column in table.columns if column.part == part]
+        columns += [_column(table, rows, column) for column in table.columns if column.part == part]
         if part == "headline":
-            columns.append(("n", [Cell(f"{row.episodes:,}") for row in table.rows]))
-            if any(row.runs > 1 for row in table.rows):
-                columns.append(("Runs", [Cell(str(row.runs)) for row in table.rows]))
-    return _grid("", table, table.rows, columns)
+            columns.append(("n", [Cell("–" if row.source else f"{row.episodes:,}") for row in rows]))
+            if any(row.runs > 1 for row in rows):
+                columns.append(("Runs", [Cell("–" if row.source else str(row.runs)) for row in rows]))
+    return _grid("" if "headline" in parts or not table.sources else "The runs in detail", table, rows, columns)
 
 
 def differences_grid(table: Table) -> Grid | None:
@@ -207,16 +234,18 @@ def differences_grid(table: Table) -> Grid | None:
 
 
 def grids(table: Table) -> list[Grid]:
-    """All of a table, for formats whose pages are wide enough."""
-    return [grid for grid in (figures_grid(table), differences_grid(table)) if grid]
+    """All of a table, for formats whose pages are wide enough. Reported rows have no details, so those stand apart."""
+    parts: list[Sequence[Part]] = [["headline"], ["detail"]] if table.sources else [["headline", "detail"]]
+    return [grid for grid in (*(figures_grid(table, own) for own in parts), differences_grid(table)) if grid]
 
 
 def _grid(caption: str, table: Table, rows: Sequence[Row], columns: list[tuple[str, list[Cell]]]) -> Grid | None:
     if not rows or not columns:
         return None
+    flags = [[*row.flags, table.sources[row.source]] if row.source else row.flags for row in rows]
     labels = [
         ("#", [Cell("ref" if row.reference else str(row.rank or "–")) for row in rows]),
-        ("Model", [Cell(row.name + f" [{'; '.join(row.flags)}]" * bool(row.flags)) for row in rows]),
+        ("Model", [Cell(row.name + f" [{'; '.join(own)}]" * bool(own)) for row, own in zip(rows, flags, strict=True)]),
         *[(table.by, [Cell(row.along) for row in rows])] * bool(table.by),
     ]
     headings, cells = zip(*labels, *columns, strict=True)
@@ -234,7 +263,7 @@ def _cell(row: Row, column: Column, best: float | None, first: bool) -> Cell:
         return Cell("–")
 
     def number(value: float) -> str:
-        text = figure(value, column.spec)
+        text = repr(value) if row.source and column.spec != "%" else figure(value, column.spec)  # adds no digit
         if not float(text):
             return text.lstrip("-")
         return f"+{text}" if column.signed and value > 0 else text

@@ -11,8 +11,18 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord, Manifest
 from sate_gym.runs.run import Run
 from sate_gym.runs.stored import read_by_earlier_rule
-from sate_gym.sate.records import ENV_IDS, MAX_VIEWS, OPTION_LETTERS, Action, Evidence, Question, Setting
-from sate_gym.sate.replies import read_reply
+from sate_gym.sate.records import (
+    BY_LETTER,
+    ENV_IDS,
+    MAX_VIEWS,
+    OPTION_LETTERS,
+    Action,
+    AnyAction,
+    Evidence,
+    Question,
+    Setting,
+)
+from sate_gym.sate.replies import read_extraction, read_reply, split_confidence
 from sate_gym.sate.results import benchmark as sate
 
 # What may stay unproved of a run's replies. `{}` stands for the names of the runs in question.
@@ -49,7 +59,7 @@ def replay_faults(run: Run, truth: EpisodeSet | None = None) -> list[str]:
     """What does not hold. Questions come from `truth` if it is given, and otherwise from the log itself."""
     manifest, source = run.manifest, _BlindSource(run)
     rules = {name: manifest.env_settings.get(name) for name in ("max_turns", "step_penalty")}
-    benchmark = sate.SateBenchmark(manifest.env, source, {**rules, "image_size": (1, 1)})
+    benchmark = sate.SateBenchmark(manifest.env, source, {**rules, "image_size": (1, 1), "reach": sate.reach_of(run)})
     faults = []
     for episode, facts, actions in sate.finished_episodes(run):
         if not _is_question(facts):
@@ -125,7 +135,7 @@ def _is_question(facts: sate.LoggedQuestion) -> bool:
 
 
 def _rule_faults(
-    benchmark: sate.SateBenchmark, episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: Sequence[Action]
+    benchmark: sate.SateBenchmark, episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: Sequence[AnyAction]
 ) -> Iterator[str]:
     env = benchmark.make_env()
     infos, reward, over = [env.reset(options={"index": episode.index})[1]], 0.0, False
@@ -148,10 +158,10 @@ def _rule_faults(
 
 
 def _reply_faults(
-    manifest: Manifest, episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: Sequence[Action]
+    manifest: Manifest, episode: EpisodeRecord, facts: sate.LoggedQuestion, actions: Sequence[AnyAction]
 ) -> Iterator[str]:
     settings = manifest.policy_settings
-    imposed = bool(settings.get("fixed_views") or settings.get("all_views"))
+    imposed = any(map(settings.get, sate.IMPOSING))
     for number, (turn, action) in enumerate(zip(episode.turns, actions, strict=True), 1):
         # The log does not say whether the prompt of an episode's last turn still offered moves.
         readings = [_read(manifest, turn, facts, withdrawn) for withdrawn in {False, number == len(actions)}]
@@ -163,16 +173,25 @@ def _reply_faults(
             yield f"turn {number} took {action.name}, but the {rule} rule reads {readings[0].name} in its reply"
 
 
-def _read(manifest: Manifest, turn: Decision, facts: sate.LoggedQuestion, withdrawn: bool) -> Action:
+def _read(manifest: Manifest, turn: Decision, facts: sate.LoggedQuestion, withdrawn: bool) -> AnyAction:
     """The action that a logged reply stands for under the run's own rule, the second reader's word included."""
     if turn.reply is None or turn.status == "refused":
         return Action.FORFEIT
-    moves = manifest.env == ENV_IDS["active"] and not manifest.policy_settings.get("all_views")
+    settings = manifest.policy_settings
+    moves = manifest.env == ENV_IDS["active"] and not (settings.get("all_views") or settings.get("views_of"))
     choices = {letter: text for letter, text in zip(OPTION_LETTERS, facts.options, strict=True) if text}
-    rule = manifest.policy_settings["parser"]
-    cut_off = turn.status == "cut_off"
-    letter = read_reply(turn.reply, choices, rule, moves=moves, cut_off=cut_off, moves_withdrawn=withdrawn)
+    letter = read_reply(
+        split_confidence(turn.reply)[0] if settings.get("state_confidence") else turn.reply,
+        choices,
+        settings["parser"],
+        moves=moves,
+        cut_off=turn.status == "cut_off",
+        moves_withdrawn=withdrawn,
+        whole=bool(settings.get("read_whole")),
+        leaps="reach" in manifest.env_settings,
+    )
     # The log keeps the reader's text, but not whether it was cut off or was about an earlier attempt. A forfeit stands.
     if letter is None and turn.action != Action.FORFEIT.name and (reading := turn.details.get("reader_reply")):
-        letter = read_reply(str(reading), {}, moves=moves)
-    return Action.from_letter(letter)
+        authors = str(settings.get("prompt")).startswith("paper")
+        letter = read_extraction(str(reading), moves) if authors else read_reply(str(reading), {}, moves=moves)
+    return BY_LETTER[letter]

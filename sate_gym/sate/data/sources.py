@@ -14,11 +14,11 @@ from PIL import Image
 from sate_gym.core.arguments import whole_number
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.fingerprints import fingerprint
-from sate_gym.core.images import Pixels, Size, fit, load_rgb
+from sate_gym.core.images import LANCZOS, Pixels, Size, fit, fitted_box, load_rgb, open_image
 from sate_gym.core.sources import DataSummary, open_named
 from sate_gym.sate.data import fields
 from sate_gym.sate.data.question_files import DataFile, declared_splits, file_fingerprint, read_questions
-from sate_gym.sate.records import ENV_IDS, OPTION_LETTERS, SPLITS, Action, Question, Setting, view_after
+from sate_gym.sate.records import BY_NAME, ENV_IDS, OPTION_LETTERS, SPLITS, Question, Setting, view_after
 
 _SPLIT_IN_NAME = re.compile(r"(?<![a-z])(?:train(?:ing)?|val(?:id(?:ation)?)?|test)(?![a-z])", re.IGNORECASE)
 
@@ -64,11 +64,14 @@ def open_source(
     tasks: str | Iterable[str] | None = None,
     skip_missing: bool = False,
     start_view: int | str | None = None,
+    stretch: bool = False,
 ) -> QuestionSource:
     """Open SATE-Bench files, a name such as `generated:normal/test`, or a `py:` reference, or pass a source on."""
     source, names = open_named(data, ENV_IDS[setting]), None if tasks is None else task_names(tasks)
     if isinstance(source, str | os.PathLike):
-        source = FileSource(read_questions(source, setting, skip_missing=skip_missing), setting)
+        source = FileSource(read_questions(source, setting, skip_missing=skip_missing), setting, stretch)
+    elif stretch:
+        raise SettingError("stretch applies to the pictures of a question file. Leave it out.")
     if not isinstance(source, QuestionSource):
         raise SettingError(
             f"data must be a path, a name such as 'generated:normal/test' or a QuestionSource, not {quoted(source)}."
@@ -182,9 +185,9 @@ def _faults(question: Question, setting: Setting) -> Iterable[str]:
 class FileSource(ListedQuestions):
     """Questions from a file, with their views on disk."""
 
-    def __init__(self, file: DataFile[Question], setting: Setting) -> None:
+    def __init__(self, file: DataFile[Question], setting: Setting, stretch: bool = False) -> None:
         super().__init__(file.records, setting, file.summary)
-        self._folder, self.splits = file.folder, file.splits
+        self._folder, self.splits, self._stretch = file.folder, file.splits, stretch
         self.picture_digests = _ViewDigests(self._questions, file.digests)
 
     def other_split(self, split: str) -> str | None:
@@ -198,14 +201,27 @@ class FileSource(ListedQuestions):
         return None
 
     def view_key(self, question: Question, view: int) -> Hashable:
-        return self.summary.fingerprint, question.image_paths[view - 1]
+        return self.summary.fingerprint, question.image_paths[view - 1], self._stretch
 
     def load_view(self, question: Question, view: int, size: Size) -> Pixels:
-        return fit(load_rgb(self.picture_path(question, view)), size)
+        picture = load_rgb(self.picture_path(question, view))
+        return fit(picture.resize(size, LANCZOS) if self._stretch else picture, size)
 
     def picture_path(self, question: Question, view: int) -> Path:
         """The file that holds a view."""
         return self._folder / question.image_paths[view - 1]
+
+
+def gets_bars(source: QuestionSource, size: Size) -> bool:
+    """Whether a source's questions come from a file, and some of their pictures have another shape than `size`."""
+    file = Path(source.summary.name)
+    if source.indices is None or not isinstance(getattr(source, "origin", source), FileSource):
+        return False
+    for name in {name for index in source.indices for name in source.question(index).image_paths}:
+        with open_image(file.parent / name) as picture:
+            if fitted_box(picture.size, size)[2:] != size:
+                return True
+    return False
 
 
 class _ViewDigests:
@@ -223,8 +239,7 @@ class _ViewDigests:
         views = list(outcome["views"] if outcome else question.shown_views)
         if outcome is None:
             for move in actions[:-1]:  # what the last action leads to has decided nothing yet
-                way = Action.LEFT if move == Action.LEFT.name else Action.RIGHT
-                views.append(view_after(views[-1], way, question.num_views))
+                views.append(view_after(views[-1], BY_NAME[move], question.num_views))
         return [view - 1 for view in views]
 
 
@@ -233,6 +248,7 @@ class _Derived:
 
     def __init__(self, source: QuestionSource) -> None:
         self._source = source
+        self.origin: QuestionSource = getattr(source, "origin", source)
         self.splits: frozenset[str] = getattr(source, "splits", frozenset())
 
     def other_split(self, split: str) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from rich.text import Text
 
 from sate_gym.core.errors import SettingError
 from sate_gym.core.files import write_bytes
-from sate_gym.core.tables import csv_text
+from sate_gym.core.tables import csv_text, one_line, ruled
 from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import Outcome, Walk, active_figures, exploration_figures, judge_search, passive_figures
 from sate_gym.runs.benchmark import SourceBenchmark
@@ -19,7 +20,18 @@ from sate_gym.runs.figures import COLUMNS, FigureColumn, figure, span, task_tabl
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.runs.run import Run
 from sate_gym.sate.env import SateEnv, as_action
-from sate_gym.sate.records import ENV_IDS, OPTION_LETTERS, Action, Question, Setting, in_task_order
+from sate_gym.sate.paper.comparability import comparability
+from sate_gym.sate.records import (
+    BY_NAME,
+    ENV_IDS,
+    OPTION_LETTERS,
+    STRIDES,
+    Action,
+    AnyAction,
+    Question,
+    Setting,
+    in_task_order,
+)
 from sate_gym.sate.results.human_runs import human_cautions
 
 PREDICTIONS = "predictions.csv"
@@ -41,7 +53,12 @@ EXPLORATION_FIGURES = (
     ("Confidence when right", "confidence_when_right", "%"),
     ("Confidence when wrong", "confidence_when_wrong", "%"),
 )
+IMPOSING = ("fixed_views", "all_views", "views_of")
+"""The settings under which a policy is moved, and only answers."""
+OTHER_RULE = "other_rule"
+"""A key of a turn's `details`: what the rule that was not used reads in its reply, if that differs."""
 BY_STEPS_NOTE = "Where a policy chooses when to stop, the rows hold different questions."
+DISAGREEMENT = "The official and the careful rule read {differently:,} of the {replies:,} replies differently."
 
 _COLUMNS = (
     *("index", "question_type", "question_name", "turn", "view", "raw_output", "thought_process", "action"),
@@ -70,7 +87,7 @@ class SateBenchmark(SourceBenchmark):
     """Both SATE environments."""
 
     default_data = "generated:normal/test"
-    data_arguments = ("start_view",)
+    data_arguments = ("start_view", "stretch")
     exports = (PREDICTIONS,)
     forfeit = Action.FORFEIT
     arguments = ("image_size", "max_turns", "step_penalty")
@@ -80,6 +97,8 @@ class SateBenchmark(SourceBenchmark):
     def adopt(self, env: SateEnv) -> None:
         super().adopt(env)
         self.settings["tasks"] = env.tasks and sorted(set(env.tasks))
+        if env.reach > 1:
+            self.settings["reach"] = self._rules["reach"] = env.reach
 
     def labels(self, index: int) -> Question:
         question: Question = self.env.source.question(index)
@@ -95,10 +114,10 @@ class SateBenchmark(SourceBenchmark):
         return penalised(infos[-1]["correct"], infos[-1]["steps"], self.env.step_penalty)
 
     def encode_action(self, action: Any) -> str:
-        return as_action(action).name
+        return as_action(action, self.env.reach).name
 
-    def decode_action(self, stored: Any) -> Action:
-        return Action[stored]
+    def decode_action(self, stored: Any) -> AnyAction:
+        return BY_NAME[stored]
 
     def outcome(self, index: int, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
         question = self.labels(index)
@@ -132,6 +151,8 @@ class SateBenchmark(SourceBenchmark):
             "inference_time_hours": manifest.seconds / 3600,
             "intervals": {"resampled": "scenes", **intervals},
             **standing,
+            **comparability(run, standing["partial_reasons"]),
+            **_disagreement(run),
         }
 
     @staticmethod
@@ -152,11 +173,17 @@ class SateBenchmark(SourceBenchmark):
     @staticmethod
     def table(metrics: dict[str, Any]) -> RenderableType:
         """Figures per task and overall, with 95% intervals."""
-        lines = [
+        lines: list[RenderableType] = [
             Text(f"{with_unit(name, spec)}: {figure(metrics[key], spec)} ({span(metrics['intervals'][key], spec)})")
             for name, key, spec in SEARCH_FIGURES
             if key in metrics
         ]
+        if "per_dataset" in metrics:
+            lines += [Text(), _dataset_table(metrics["per_dataset"])]
+        if counts := metrics.get("rules_disagree"):
+            lines.append(Text(DISAGREEMENT.format(**counts)))
+        if metrics.get("comparable"):
+            lines.append(Text("Comparable with the published figures."))
         return Group(task_table(metrics, SATE_FIGURES, in_task_order(metrics["per_task"])), *lines)
 
 
@@ -164,12 +191,35 @@ def setting_of(run: Run) -> Setting:
     return _SETTINGS[run.manifest.env]
 
 
-def finished_episodes(run: Run) -> Iterator[tuple[EpisodeRecord, LoggedQuestion, list[Action]]]:
+def reach_of(run: Run) -> Any:
+    return run.manifest.env_settings.get("reach", 1)
+
+
+def _disagreement(run: Run) -> dict[str, Any]:
+    """A run from before departures were recorded did not try the other rule either."""
+    if run.manifest.departures is None or not run.manifest.policy_settings.get("parser") or reach_of(run) != 1:
+        return {}
+    turns = [
+        OTHER_RULE in turn.details for episode in run.episodes() for turn in episode.turns if turn.reply is not None
+    ]
+    return {"rules_disagree": {"replies": len(turns), "differently": sum(turns)}}
+
+
+def _dataset_table(datasets: dict[str, dict[str, Any]]) -> Text:
+    columns = [column for column in SATE_FIGURES if all(column.key in own for own in datasets.values())]
+    rows = [["Dataset", "n", *(with_unit(column.label, column.spec) for column in columns)]]
+    for name, own in datasets.items():
+        cells = [f"{figure(own[c.key], c.spec)} ({span(own['intervals'][c.key], c.spec)})" for c in columns]
+        rows.append([one_line(name) or "(none)", f"{own['total_samples']:,}", *cells])
+    return Text("\n".join(ruled(rows, 1, 1, max(60, shutil.get_terminal_size((120, 24)).columns))))
+
+
+def finished_episodes(run: Run) -> Iterator[tuple[EpisodeRecord, LoggedQuestion, list[AnyAction]]]:
     """Each finished episode, with its facts and actions."""
     for episode in run.episodes():
         try:
             facts = msgspec.convert(episode.outcome, LoggedQuestion)
-            actions = [Action[turn.action] for turn in episode.turns]
+            actions = [BY_NAME[turn.action] for turn in episode.turns]
             if len(actions) != (len(facts.views) if setting_of(run) == "active" else 1):
                 raise ValueError("its turns and views do not agree")
         except (ValueError, KeyError, TypeError) as error:
@@ -182,7 +232,7 @@ def outcomes(run: Run) -> dict[int, Outcome]:
     found = {}
     for episode, facts, actions in finished_episodes(run):
         search = None
-        if facts.sufficient and setting_of(run) == "active":
+        if facts.sufficient and setting_of(run) == "active" and reach_of(run) == 1:  # the oracle takes no leaps
             search = judge_search(
                 facts.views, facts.num_views, facts.sufficient, run.manifest.env_settings["max_turns"]
             )
@@ -235,18 +285,21 @@ def ring_paths(run: Run) -> Iterator[tuple[int, Walk]]:
 
     Nor is one that a setting imposed. Those that a wrapper makes in its model's place are the agent's own.
     """
-    imposed = bool(run.manifest.policy_settings.keys() & {"fixed_views", "all_views"})
+    imposed = bool(run.manifest.policy_settings.keys() & set(IMPOSING))
     wrapper_chose = "wraps" in run.manifest.policy_settings and not imposed
     for episode, facts, actions in finished_episodes(run):
         taken = zip(actions[:-1], episode.turns, strict=False)
         own = [action for action, turn in taken if wrapper_chose or "forced" not in turn.details]
-        moves = [1 if action is Action.LEFT else -1 for action in own]
+        moves = [1 if STRIDES[action] > 0 else -1 for action in own]
         correct, confidence = actions[-1].letter == facts.answer, _confidence(episode.turns[-1], actions[-1])
         yield episode.index, Walk((facts.dataset, facts.scene), facts.views, moves, correct, confidence)
 
 
-def _confidence(turn: Decision, action: Action) -> float | None:
-    """The answer's share of the probability that went to the options."""
+def _confidence(turn: Decision, action: AnyAction) -> float | None:
+    """What the model stated with its answer, or else that answer's share of the probability of all the options."""
+    if "confidence" in turn.details and action.letter in set(OPTION_LETTERS):
+        stated = turn.details["confidence"]
+        return stated if isinstance(stated, int | float) and 0 <= stated <= 1 else None
     given = turn.probabilities or {}
     odds = {letter: given[letter] for letter in OPTION_LETTERS if letter in given}
     if action.letter not in odds or not all(isinstance(share, int | float) and share >= 0 for share in odds.values()):

@@ -4,12 +4,14 @@ import math
 import os
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sate_gym.core.errors import DataError, SateGymWarning, quoted
+from sate_gym.core.errors import DataError, SateGymWarning, SettingError, quoted
 from sate_gym.core.files import read_json
 from sate_gym.core.tables import flag
+from sate_gym.metrics.reward import STEP_PENALTY
 from sate_gym.metrics.sate import Outcome, active_figures, passive_figures
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.records import FORMAT
@@ -18,7 +20,7 @@ from sate_gym.runs.stored import MANIFEST
 from sate_gym.sate.data import fields
 from sate_gym.sate.data.fields import Fields, check_columns, read_sheet
 from sate_gym.sate.data.question_files import read_questions
-from sate_gym.sate.records import ENV_IDS, Action, Setting
+from sate_gym.sate.records import BY_LETTER, ENV_IDS, Action, AnyAction, Setting
 from sate_gym.sate.results import benchmark as sate
 from sate_gym.sate.results.benchmark import ACTIVE_COLUMNS, PREDICTIONS
 
@@ -76,6 +78,25 @@ def score(path: str | os.PathLike[str], data: str | os.PathLike[str] | None = No
         return benchmark_type(run.manifest.env).score(run)
     path = path / PREDICTIONS if path.is_dir() else path
     return score_predictions(path, read_predictions(path), data)
+
+
+def score_by_dataset(path: Path, data: Path | None = None) -> dict[str, Any]:
+    """What `score` gives, with each source dataset's own figures under `per_dataset`."""
+    metrics, folder = score(path, data), path if path.is_dir() else path.parent
+    if (folder / MANIFEST).exists() and (path.is_dir() or path.name in (MANIFEST, EPISODES, PREDICTIONS)):
+        run = Run(folder)
+        outcomes, penalty = sate.outcomes(run), run.manifest.env_settings["step_penalty"]
+    elif data is None:
+        raise SettingError(f"{path}: does not say which dataset a question is from. Give the questions as --data.")
+    else:
+        file = path / PREDICTIONS if path.is_dir() else path
+        outcomes, penalty = with_scenes(file, read_predictions(file), data).outcomes, STEP_PENALTY
+    groups: dict[str, list[Outcome]] = {}
+    for index in sorted(outcomes):
+        scene: Any = outcomes[index].scene
+        groups.setdefault(scene[0], []).append(outcomes[index])
+    figures = partial(active_figures, step_penalty=penalty) if metrics["setting"] == "active" else passive_figures
+    return metrics | {"per_dataset": {name: figures(groups[name]) for name in sorted(groups, key=str.casefold)}}
 
 
 def score_predictions(path: Path, predictions: Predictions, data: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -213,9 +234,14 @@ def _turn(record: Fields, line: int, setting: Setting) -> _Turn:
     return _Turn(line, turn or 0, task or "", moved, answer or "", correct, predicted == "ERROR")
 
 
-def _action(value: str) -> Action:
+def _action(value: str) -> AnyAction:
     word = value.upper()
-    if (action := Action.from_letter(word)) is Action.FORFEIT and word not in ("NONE", "NAN", "NULL", "ERROR"):
+    if (action := BY_LETTER.get(word, Action.FORFEIT)) is Action.FORFEIT and word not in (
+        "NONE",
+        "NAN",
+        "NULL",
+        "ERROR",
+    ):
         raise ValueError(f"must be X, Y, a letter from A to E or empty, not {quoted(value)}")
     return action
 
