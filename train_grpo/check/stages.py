@@ -22,6 +22,7 @@ from sate_gym.runs.run import Run
 from train_grpo.check.steps import Steps, our_steps, trl_step_seconds
 from train_grpo.check.wandering import Wandering
 from train_grpo.config import Recipe
+from train_grpo.plan.report import duration
 from train_grpo.training import train
 
 _LARGEST_GAP = 0.1
@@ -81,9 +82,8 @@ class Bench:
         steps = self._checked_steps(recipe, out)
         validated = (math.ceil(recipe.steps / recipe.val_every) + 1) * recipe.val_questions
         seconds = recipe.steps * steps.seconds + validated * steps.sampling_seconds / steps.episodes
-        duration = f"{seconds / 3600:.1f} hours" if seconds >= 5400 else f"{math.ceil(seconds / 60)} minutes"
         text, figures = self._described(steps)
-        whole = f"With such episodes, {recipe.steps:,} steps and their validations take {duration}."
+        whole = f"With such episodes, {recipe.steps:,} steps and their validations take {duration(seconds)}."
         return Finding(f"{text} {whole}", figures)
 
     def against_trl(self, recipe: Recipe, out: Path) -> Finding:

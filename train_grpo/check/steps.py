@@ -23,6 +23,7 @@ from train_grpo.folder import Folder
 from train_grpo.forward.log_probs import scorer_for
 from train_grpo.machine import cudnn_attention
 from train_grpo.plan.estimate import EpisodeSize, ModelSize, estimate
+from train_grpo.plan.planning import fit_to_own_gpus
 from train_grpo.sate.demonstrations import prompt_of
 from train_grpo.trainer import EpisodeTrainer
 
@@ -94,6 +95,8 @@ class _Watched(EpisodeTrainer):
 def our_steps(recipe: Recipe, out: Path) -> Steps:
     recipe = recipe.replace(steps=STEPS, warmup_steps=0, log_every=1, report_to="none", rollouts_every=0)
     data = open_data(recipe)
+    if recipe.device == "gpu":
+        recipe = fit_to_own_gpus(recipe, data, 1)
     trainer = _Watched(recipe, recipe.model, data, Folder(out))
     data.training.policy, clock = Wandering(data.training.policy), _Clock(trainer)
     with closing(trainer.actor), cudnn_attention(recipe.cudnn_attention):
