@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
 from sate_agents.sate.baselines import OraclePolicy
-from sate_agents.sate.prompts import Prompt
+from sate_agents.sate.prompts import Prompt, prompt_for
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import read_json_values
 from sate_gym.core.images import fit, load_rgb
@@ -148,8 +148,7 @@ class DemonstrationFile:
 
 def prompt_of(recipe: Recipe) -> Prompt:
     """The prompt that the recipe's policy plays with."""
-    choosing = recipe.decoding == "choose"
-    return Prompt(recipe.prompt, recipe.last_turn, choosing=choosing, think_tag=recipe.think_tag)
+    return prompt_for(recipe.config)
 
 
 def check_evidence(questions: Episodes) -> None:

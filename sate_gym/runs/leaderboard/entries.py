@@ -14,6 +14,8 @@ from sate_gym.runs.results import flattened, value_text
 
 NOT_SET = "default"
 UNRECORDED = "not recorded"
+RECIPE = "recipe"
+"""A recorded setting: the run plays what a grid trained by this recipe, so each seed and value has other weights."""
 _WHICH_WEIGHTS = ("fingerprint", "model", "revision", "checkpoint", "adapter")
 """How the settings end that say which weights a policy has. Checkpoints under one name differ in these."""
 
@@ -175,7 +177,7 @@ def merge_seeds(entries: Sequence[Entry]) -> list[Entry]:
 
 def method_key(entry: Entry) -> tuple[tuple[str, str], ...]:
     """A result's own settings, but for those that tell its repeats apart."""
-    ignored = _WHICH_WEIGHTS if entry.named else ()
+    ignored = _WHICH_WEIGHTS if entry.named or RECIPE in entry.method else ()
     settings = flattened(entry.method).items()
     kept = {
         name: value_text(name, value)

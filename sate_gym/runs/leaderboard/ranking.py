@@ -15,9 +15,11 @@ from sate_gym.runs.leaderboard.entries import (
     along_text,
     is_called,
     item_means,
+    may_join,
     merge_seeds,
     method_key,
     paired,
+    unlike,
 )
 from sate_gym.runs.leaderboard.scoreboard import Layout, Scoreboard, scoreboard_of
 from sate_gym.runs.leaderboard.table import Column, Figure, Row, Table
@@ -86,9 +88,15 @@ def _cohorts(entries: Sequence[Entry], by: str | None) -> dict[Conditions, list[
     """The results of each table, whole ones first.
 
     A policy without replies is the same under every reply rule, and one that reads the labels is a reference for any
-    other, so each of these stands in every table of its questions and settings.
+    other, so each of these stands in every table of its questions and settings. A tuned checkpoint stands in the table
+    of the first untuned model that it may join.
     """
     keys = {entry: _conditions(entry, by) for entry in entries}
+    hosts = sorted(entries, key=lambda entry: (bool(entry.tuned), keys[entry].rule is None))
+    for place, entry in enumerate(hosts):
+        fitting = [host for host in hosts[:place] if may_join(entry, host, by)]
+        if fitting and not any(keys[host] == keys[entry] for host in fitting):
+            keys[entry] = keys[fitting[0]]._replace(rule=keys[fitting[0]].rule or keys[entry].rule)
     distinct = list(dict.fromkeys(keys.values()))
     homes = [key for key in distinct if not any(other != key and _fits(key, other) for other in distinct)]
     homes.sort(key=lambda key: (key.partial, key.env, _ACCESS_ORDER.index(key.access)))
@@ -126,6 +134,7 @@ class _Cohort:
         self.board = scoreboard_of(conditions.env)
         self.names = _row_names(members, self.board.named_settings, by)
         self.notes: list[str] = []
+        self._host = min(members, key=lambda entry: (bool(entry.tuned), entry.conditions.rule is None))
 
     def called(self, wanted: str) -> list[Entry]:
         """The results that the user may mean by a name or a path."""
@@ -139,9 +148,9 @@ class _Cohort:
     def take_guest(self, guest: Entry, name: str) -> None:
         """Add a baseline that played the same questions in another way."""
         pairs = zip(Conditions._fields, guest.conditions, self.conditions, strict=True)
-        unlike = [f"{field}: {redacted(own)}" for field, own, here in pairs if own != here and isinstance(own, str)]
+        others = [f"{field}: {redacted(own)}" for field, own, here in pairs if own != here and isinstance(own, str)]
         self.names[guest] = f"{name} (baseline)" if name in self.names.values() else name
-        self.notes.append(f"{self.names[guest]} is here only as the baseline. It differs in its {'; '.join(unlike)}.")
+        self.notes.append(f"{self.names[guest]} is here only as the baseline. It differs in its {'; '.join(others)}.")
 
     def table(self, layout: Layout, baseline: str | None) -> tuple[Table, dict[Entry, Row]]:
         """The table in one of the benchmark's layouts, and each result's row in it."""
@@ -153,7 +162,7 @@ class _Cohort:
             row.baseline = f"{other.name} at {other.along}" if self.by else other.name
             if other is not row:
                 row.figures |= paired(entry, against[entry], layout.columns)
-        first, runs = self.members[0], [run for entry in self.members for run in entry.runs]
+        first, runs = self._host, [run for entry in self.members for run in entry.runs]
         settings = settings_text(redacted(_other_settings(first, self.by)))
         wrappers = [redacted(run.env_settings["wrappers"]) for run in runs if run.env_settings.get("wrappers")]
         table = Table(
@@ -171,12 +180,15 @@ class _Cohort:
             notes=self._notes(),
             by=self.by or "",
             warnings=[*dict.fromkeys(map(wrapped_text, wrappers)), *self._confounded()],
+            caveats=self._caveats(),
         )
         return table, rows
 
     def _row(self, entry: Entry, layout: Layout) -> Row:
         figures, spreads = _figures_of(entry, self.board, layout)
         seeds = [run.method["seed"] for run in entry.runs if "seed" in run.method]
+        comparable = [run.metrics.get("comparable") for run in entry.runs]
+        reasons = [reason for run in entry.runs for reason in run.metrics.get("incomparable_reasons", ())]
         return Row(
             name=self.names[entry],
             rank=None,
@@ -191,6 +203,8 @@ class _Cohort:
             along=redacted(along_text(entry, self.by)),
             flags=entry.flags,
             alarm=next(filter(None, (reply_alarm(run.metrics) for run in entry.runs)), ""),
+            comparable=None if None in comparable else all(comparable),
+            incomparable_reasons=list(dict.fromkeys(reasons)),
         )
 
     def _baselines(self, rows: Mapping[Entry, Row], wanted: str | None) -> dict[Entry, Entry]:
@@ -219,10 +233,29 @@ class _Cohort:
         changing = set()
         for entry in self.members:
             first = next(other for other in self.members if self.names[other] == self.names[entry])
-            unlike = set(method_key(entry)) ^ set(method_key(first))
-            changing |= {name for name, _ in unlike} - {entry.setting_name(by), first.setting_name(by)}
+            differing = set(method_key(entry)) ^ set(method_key(first))
+            changing |= {name for name, _ in differing} - {entry.setting_name(by), first.setting_name(by)}
         changing -= {f"{by}_fingerprint", "policy_fingerprint"}  # an object's covers its settings too
         return [f"Along {by}, these change too: {', '.join(sorted(changing))}."] if changing else []
+
+    def _caveats(self) -> list[str]:
+        """How the rows that joined the table differ from the others."""
+        host, groups = self._host, dict[str, dict[str, None]]()
+        asked = [entry for entry in self.members if entry.method.get("prompt")]
+        base = host if host in asked or not asked else asked[0]
+        for entry in asked:
+            own = unlike(entry, host, self.by) | unlike(entry, base, self.by)
+            own = {"reply rule" if name == "rule" else name: value for name, value in own.items()}
+            if entry.tuned and entry.method.get("prompt_fingerprint") != base.method.get("prompt_fingerprint"):
+                own["prompt"] = entry.method["prompt"]
+            if self.by in _RULE_SETTINGS:
+                own.pop("reply rule", None)
+            if own:
+                said = (
+                    f"{'played as it was tuned, with' if entry.tuned else 'has'} its own {settings_text(redacted(own))}"
+                )
+                groups.setdefault(said, {})[self.names[entry]] = None
+        return [f"{', '.join(names)}: {said}, unlike {self.names[base]}." for said, names in groups.items()]
 
     def _notes(self) -> list[str]:
         notes = [entry.note for entry in self.names if entry.note]

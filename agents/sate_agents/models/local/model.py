@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sate_agents.chat import ChatModel, Reply, Request
+from sate_agents.chat import OVERFLOW, ChatModel, Reply, Request
 from sate_agents.config import Config, warn_ignored
 from sate_agents.models.local import cpu_attention, prefix_cache
 from sate_agents.models.local.checkpoint import Checkpoint
@@ -30,7 +30,10 @@ OPENINGS = 8
 
 def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Formatter:
     """A checkpoint's formatter under a run's or a training's settings."""
-    local, variables = config.group(LocalSettings), config.group(ModelSettings).chat_template_args
+    local, shared = config.group(LocalSettings), config.group(ModelSettings)
+    variables = dict(shared.chat_template_args)
+    if shared.paper_defaults and "enable_thinking" not in str(checkpoint.processor.chat_template):
+        variables.pop("enable_thinking", None)  # the reference gives it to every Qwen, whether or not it thinks
     splitting = {"auto": False if on_cpu else None, "processor": None, True: True, False: False}[local.image_splitting]
     by = config.group(Choosing).choose_by if config.group(Decoding).decoding == "choose" else "letter"
     return Formatter(checkpoint.processor, checkpoint.config, splitting, local.model_image_size, variables, by)
@@ -40,10 +43,9 @@ def reply_limit(config: Config, formatter: Formatter) -> int:
     """The most tokens that a local model may write in one reply. One that thinks is given room."""
     if given := config.group(Sampling).max_tokens:
         return given
-    as_in_paper = config.group(ModelSettings).paper_defaults
     brief = config.group(Prompting).prompt == "letter"
     usual = config.group(LocalSettings).default_max_tokens or (256 if brief else 2048)
-    return max(usual, LONG_REPLY_TOKENS) if formatter.may_think or as_in_paper else usual
+    return max(usual, LONG_REPLY_TOKENS) if formatter.may_think else usual
 
 
 def context_size(model: Any) -> int:
@@ -69,7 +71,9 @@ class LocalModel(ChatModel):
         self._dtype = choose_dtype(local.dtype, on_cpu, checkpoint.config)
         self._max_tokens = 1 if self._choosing else reply_limit(config, formatter)
         self.concurrency = 4 if on_cpu else 16
+        self._context = config.group(ModelSettings).context_tokens
         optional = {
+            "context_tokens": self._context,
             "chat_template_args": formatter.template_args,
             "choose_by": formatter.choose_by != "letter" and formatter.choose_by,
             "trust_remote_code": loading.trust_remote_code,
@@ -179,13 +183,17 @@ class LocalModel(ChatModel):
 
     def _read(self, draft: Draft, probabilities: dict[str, float] | None) -> Reply | EpisodeFailure:
         request, prompt_tokens = draft.request, prefix_cache.length(draft.prompt)
+        room = (self._context or sys.maxsize) - prompt_tokens
+        if room <= 0:
+            return Reply("", "", "cut_off", Usage(prompt_tokens, 0, 0, 1), details={OVERFLOW: True})
         if prompt_tokens > (context := context_size(self.model)):
             return EpisodeFailure(
                 f"The conversation has {prompt_tokens:,} tokens, and the model's context is {context:,}. "
                 "Use --no-image-splitting or a smaller --model-image-size."
             )
-        cut_off = not (draft.ended or self._choosing)
-        text = self.formatter.decode(draft.tokens[:-1] if draft.ended else draft.tokens, cut_off)
+        ended = draft.ended and len(draft.tokens) <= room
+        cut_off = not (ended or self._choosing)
+        text = self.formatter.decode(draft.tokens[:-1] if ended else draft.tokens[:room], cut_off)
         # What was borrowed from another episode depends on the order of play, which a run's figures must not.
         usage = Usage(prompt_tokens, len(draft.tokens), 0 if _is_first_turn(request) else draft.cached_tokens, 1)
         return Reply(text, "", "cut_off" if cut_off else "ok", usage, probabilities)
