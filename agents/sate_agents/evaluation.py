@@ -31,6 +31,7 @@ from sate_agents.wrapper import WRAPS, PolicyLike
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.core.fingerprints import fingerprint, in_use
+from sate_gym.core.sources import ESTIMATING
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.figures import plain
 from sate_gym.runs.records import Manifest, Usage
@@ -154,6 +155,8 @@ def estimate(
 ) -> Estimate:
     """Check the data and settings, and say what `evaluate` would use. No model is called, and nothing is written.
 
+    SVAG's videos need not be there yet.
+
     Args:
         policy: As for `evaluate`.
         env: A benchmark's id, or any Gymnasium id that wraps one.
@@ -168,7 +171,11 @@ def estimate(
     >>> estimate("random", data="generated:easy/test", limit=4, image_size=(64, 36)).episodes
     4
     """
-    job = Job(policy, env, data, limit, 0, config_for(policy, config, settings))
+    before = ESTIMATING.set(True)
+    try:
+        job = Job(policy, env, data, limit, 0, config_for(policy, config, settings))
+    finally:
+        ESTIMATING.reset(before)
     return job.estimate(job.plan)
 
 

@@ -1,6 +1,7 @@
 """What all sources of data share: the summary that identifies them, and names such as `SCHEME:anything`."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from sate_gym.core.registry import Registry
 
 DataScheme = Callable[[str, str], Any]
 DATA_SCHEMES: Registry[DataScheme] = Registry("data scheme", "sate_gym.data_schemes")
+ESTIMATING = ContextVar("estimating", default=False)
+"""Whether data is being opened only for an estimate, so that blanks may stand in for what has yet to be downloaded."""
 
 
 class DataSummary(msgspec.Struct, frozen=True, kw_only=True):

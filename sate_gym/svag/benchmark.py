@@ -36,7 +36,7 @@ class SvagBenchmark(SourceBenchmark):
     default_data = "generated:normal/test"
     forfeit = actions.answer([])
     arguments = ("num_frames", "image_size", "max_turns", "step_penalty")
-    data_arguments = ("datasets", "video_names")
+    data_arguments = ("datasets", "video_names", "shuffle_queries")
     report = "sate_gym.svag.report:SvagReport"
     scoreboard = "sate_gym.svag.leaderboard:SvagScoreboard"
 
@@ -48,7 +48,8 @@ class SvagBenchmark(SourceBenchmark):
     def adopt(self, env: GroundingEnv) -> None:
         super().adopt(env)
         self._source = env.source
-        self._listed = env.source.listed if isinstance(env.source, FileSource) else []
+        original = env.source.original if env.shuffle_queries else env.source
+        self._listed = original.listed if isinstance(original, FileSource) else []
         labelled = {query.dataset for query in self._listed if query.has_boxes}
         self._unlabelled = {query.dataset for query in self._listed} - labelled
 

@@ -23,6 +23,7 @@ from sate_gym.metrics.strict import score_query
 from sate_gym.svag import actions
 from sate_gym.svag.actions import GroundingAction
 from sate_gym.svag.data.annotations import filter_names
+from sate_gym.svag.data.shuffled import ShuffledSource
 from sate_gym.svag.data.source import Data, open_source
 from sate_gym.svag.drawing import Turn, draw_turn
 from sate_gym.svag.records import MAX_VIDEO_LENGTH, Query
@@ -60,6 +61,7 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
         videos: A folder that has the annotation file's videos somewhere under it. By default, the file's own.
         datasets: Keep only the file's queries of these datasets.
         video_names: Keep only its queries about these videos.
+        shuffle_queries: The blind control. Each query keeps its true tracks, but has another of its video's sentences.
         num_frames: How many frames each turn shows.
         image_size: Their width and height.
         max_turns: How many turns an episode may take. 1 is the paper's single-shot setting.
@@ -78,6 +80,7 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
         videos: str | os.PathLike[str] | None = None,
         datasets: str | Iterable[str] | None = None,
         video_names: str | Iterable[str] | None = None,
+        shuffle_queries: bool = False,
         num_frames: int = NUM_FRAMES,
         image_size: Size = IMAGE_SIZE,
         max_turns: int = MAX_TURNS,
@@ -96,6 +99,9 @@ class GroundingEnv(gym.Env[Observation, GroundingAction]):
         self.cache = arguments.image_cache(cache)
         self.datasets, self.video_names = filter_names("datasets", datasets), filter_names("video_names", video_names)
         self.source = open_source(data, videos, skip_missing, self.datasets, self.video_names)
+        if shuffle_queries and not isinstance(self.source, ShuffledSource):
+            self.source = ShuffledSource(self.source)
+        self.shuffle_queries = isinstance(self.source, ShuffledSource) or None
 
         self.action_space = actions.action_space()
         self.observation_space = spaces.Dict(

@@ -60,6 +60,10 @@ def _open(folder: Path) -> Run:
         raise DataError(
             f"{folder}: is a run of {run.manifest.env}. A submission is made from runs of SVAG-Grounding-v0."
         )
+    if run.manifest.env_settings.get("shuffle_queries"):
+        raise DataError(
+            f"{folder}: is a blind control, which answered other sentences. Give a run without shuffle_queries."
+        )
     remarks = {
         "its clips are generated, and are no part of the benchmark": run.manifest.data.generated,
         "its policy read the labels, so its answers are no fair entry": run.manifest.access == "labels",

@@ -17,3 +17,5 @@ class SvagSettings(ViewingSettings, frozen=True):
     """Keep only the queries of these datasets, such as `MOT17`. By default all."""
     video_names: list[str] | None = None
     """Keep only the queries about these videos, such as `MOT17-09`. By default all."""
+    shuffle_queries: bool | None = None
+    """The blind control: ask each query with another sentence about the same video. By default `false`."""

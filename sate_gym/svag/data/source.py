@@ -12,13 +12,13 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from sate_gym.core.errors import DataError, SettingError, quoted
-from sate_gym.core.sources import DataSummary, open_named
+from sate_gym.core.sources import ESTIMATING, DataSummary, open_named
 from sate_gym.core.spaces import MAX_TEXT_LENGTH
 from sate_gym.core.video import Video
 from sate_gym.svag.data.annotations import Annotations, converting_command, read_annotations, select_queries
 from sate_gym.svag.data.published import file_kind
 from sate_gym.svag.data.rows import read_lengths
-from sate_gym.svag.data.videos import locate_videos, video_key
+from sate_gym.svag.data.videos import locate_videos, video_key, videos_or_blanks
 from sate_gym.svag.records import Query
 
 
@@ -89,7 +89,8 @@ class FileSource:
             raise DataError(f"{path}: has queries of over {MAX_TEXT_LENGTH:,} characters. Shorten them.", wordy)
         wanted = select_queries(file.queries, datasets, video_names, path)
         self._path, self._folder = path, videos
-        self._videos = locate_videos(wanted, videos.resolve(), skip_missing)
+        root, blanks = videos.resolve(), ESTIMATING.get() and not skip_missing
+        self._videos = videos_or_blanks(wanted, root) if blanks else locate_videos(wanted, root, skip_missing)
         if not all(query.video_length for query in wanted):
             file = file.with_lengths({video_key(name): video.length for (_, name), video in self._videos.items()})
         self.listed = file.queries

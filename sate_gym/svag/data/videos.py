@@ -3,19 +3,67 @@
 import os
 import re
 import unicodedata
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Self
 
-from sate_gym.core.errors import DataError
-from sate_gym.core.video import SUFFIXES, FrameFolder, VideoFile
+import numpy as np
+
+from sate_gym.core.errors import DataError, SateGymWarning
+from sate_gym.core.images import Pixels, Size
+from sate_gym.core.video import SUFFIXES, FrameFolder, VideoFile, is_picture
 from sate_gym.svag.records import Query
-
-Footage = FrameFolder | VideoFile
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 100_000
+USUAL_LENGTH = 1000
+"""In an estimate, the frames of a missing video about which the annotations say nothing."""
 _DETECTOR = re.compile(r"-(frcnn|dpm|sdp)$")
+
+
+class BlankVideo:
+    """Stands in for a video that is not there yet, in an estimate. Most of the benchmark's are of this size."""
+
+    size, fps = (1920, 1080), 0.0
+
+    def __init__(self, name: str, length: int) -> None:
+        self.length = length
+        self.key = self.fingerprint = f"blank {name}"
+
+    def open(self) -> Self:
+        return self
+
+    def frame(self, number: int, size: Size) -> Pixels:
+        return np.zeros((size[1], size[0], 3), np.uint8)
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+Footage = FrameFolder | VideoFile
+
+
+def videos_or_blanks(queries: Sequence[Query], root: Path) -> dict[tuple[str, str], Footage | BlankVideo]:
+    """As `locate_videos`, with a blank for each that is missing. One of unknown length ends with its windows."""
+    places = _search(root, {video_key(query.video_name) for query in queries})
+    there = [query for query in queries if any(map(_has_frames, places[video_key(query.video_name)]))]
+    found = locate_videos(there, root, skip_missing=False) if there else {}
+    lengths: defaultdict[tuple[str, str], int] = defaultdict(int)
+    for query in queries:
+        if (key := (query.dataset, query.video_name)) not in found:
+            ends = (int(end) for track in query.tracks for end in track.windows[:, 1])
+            lengths[key] = max(lengths[key], query.video_length or max(ends, default=0))
+    if lengths:
+        message = f"{root}: lacks {len(lengths):,} of the videos, so the estimate takes them to be 1920×1080."
+        warnings.warn(message, SateGymWarning, stacklevel=2)
+    return {**found, **{key: BlankVideo(key[1], length or USUAL_LENGTH) for key, length in lengths.items()}}
+
+
+def _has_frames(path: Path) -> bool:
+    return path.is_file() or any(is_picture(file.name) for file in chain(path.glob("*"), path.glob("*/*")))
 
 
 def locate_videos(queries: Sequence[Query], root: Path, skip_missing: bool) -> dict[tuple[str, str], Footage]:

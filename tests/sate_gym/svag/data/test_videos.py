@@ -10,7 +10,8 @@ from svag_files import (
     write_video,
 )
 
-from sate_gym.core.errors import DataError
+from sate_agents import estimate
+from sate_gym.core.errors import DataError, SateGymWarning
 from sate_gym.core.images import fit
 from sate_gym.svag.data.source import open_source
 from sate_gym.svag.env import GroundingEnv
@@ -88,3 +89,12 @@ def test_the_fingerprint_follows_content_and_not_place(tmp_path):
     assert source_of(moved, "v", length=3).summary.fingerprint == before
     Image.new("RGB", (192, 108)).save(moved / "v/2.jpg")
     assert source_of(moved, "v", length=3).summary.fingerprint != before
+
+
+def test_an_estimate_needs_no_videos(annotations, tmp_path, cli):
+    (tmp_path / "MOT17-02-SDP").mkdir()  # as the download of MOT17's labels alone leaves it
+    command = ("eval", "--env", "SVAG-Grounding-v0", "--data", annotations, "--policy", "random", "--videos")
+    for folder in (tmp_path, tmp_path / "not yet"):
+        with pytest.warns(SateGymWarning, match="lacks 3 of the videos"):
+            assert estimate("random", "SVAG-Grounding-v0", annotations, videos=folder).episodes == 6
+    assert "lacks 3 of the 3 videos" in cli(*command, tmp_path)[2]
