@@ -196,11 +196,11 @@ def play(
     limit: Limit = None,
     player: Annotated[str, Option(metavar="NAME", help="Keeps different people's runs apart.")] = "",
     feedback: Annotated[
-        bool, Option("--feedback", help="Show the answer after each question. The results say so.")
+        bool, Option("--feedback", help="Practise on generated scenes, and see the answer after each question.")
     ] = False,
     part: Annotated[
         int,
-        Option(metavar="N", help="Which questions to play. Each part shows a scene once; give each player another."),
+        Option(metavar="N", help="Which questions to play. A part shows a recording once; give each player another."),
     ] = 1,
     repeat_scenes: Annotated[
         bool, Option("--repeat-scenes", help="Play all the questions in order, though scenes then come again.")
@@ -243,10 +243,11 @@ def play(
         )
     if result.complete:
         print_results(result.metrics)
-    left = f" {result.remaining:,} questions are left: run the same command again to resume." * bool(result.remaining)
+    left = f" Questions left: {result.remaining:,}. Run the same command again to resume." * bool(result.remaining)
     parts = read_manifest(result.folder).policy_settings.get("parts", 1)
     others = f" It is part {part} of {parts}; `sate-gym merge` joins the parts that people have played." * (parts > 1)
-    tell(f"The run is in {result.folder}.{left}{others}")
+    practice = " It is practice on generated scenes. Leave --feedback out for the real run." * feedback
+    tell(f"The run is in {result.folder}.{left}{others}{practice}")
 
 
 def merge(

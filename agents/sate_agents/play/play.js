@@ -114,6 +114,15 @@ function show(next, loaded = images) {
 
 function showControls(...wanted) {
   for (const control of byId("controls").children) control.hidden = !wanted.includes(control.id);
+  requestAnimationFrame(countCovered);
+}
+
+// The controls stay on a small screen, and so may cover the last options.
+function countCovered() {
+  const edge = byId("controls").getBoundingClientRect().top;
+  const covered = [...byId("options").children].filter((option) => option.getBoundingClientRect().bottom > edge + 8).length;
+  byId("more").hidden = !covered;
+  byId("more").textContent = `${count(covered, "more option")} ↓`;
 }
 
 function showVerdict(next, loaded) {
@@ -194,6 +203,8 @@ document.addEventListener("keydown", (event) => {
 for (const move of "XY") byId(move).addEventListener("click", () => choose(move));
 byId("answer").addEventListener("click", () => choose(selected));
 byId("next").addEventListener("click", goOn);
+for (const type of ["scroll", "resize"]) addEventListener(type, countCovered);
+new ResizeObserver(countCovered).observe(byId("stage"));
 document.addEventListener("viewerclose", rest);
 document.addEventListener("click", (event) => event.detail && state && event.target.closest("main button") && rest());
 byId("stop").addEventListener("click", () => ask("stop", {}));

@@ -21,7 +21,7 @@ from sate_gym.runs.stored import MANIFEST
 from sate_gym.runs.writer import Rank, RunWriter
 from sate_gym.svag.actions import answer, answered_tracks
 from sate_gym.svag.figures import REPORTS, QueryScore
-from sate_gym.svag.records import Track
+from sate_gym.svag.records import TRACK_IDS, Track
 from sate_gym.svag.submission import leaderboard_form
 
 THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -100,7 +100,7 @@ class Tuner:
                 if episode.index not in writer.before:
                     rollout = Rollout(self._episodes, episode.index, "observations", before.seed, threading.Event())
                     turn, tracks = episode.turns[-1], select(judged, threshold, nms)
-                    details = {**turn.details, "selected": len(tracks)}
+                    details = {**turn.details, "selected": len(tracks), TRACK_IDS: [one.track_id for one in tracks]}
                     rollout.advance(replace(turn, action=answer(tracks), details=details))
                     rollout.close()
                     if rollout.record is not None:

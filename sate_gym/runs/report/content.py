@@ -168,6 +168,7 @@ def said(turn: Decision) -> dict[str, Any]:
     details = dict(turn.details)
     if details.pop("forced", None):
         shown["forced"] = True
+    details.pop("signature", None)  # a provider's opaque token
     chances = turn.probabilities
     if chances is not None and all(isinstance(chance, int | float) for chance in chances.values()):
         shown["probabilities"] = {letter: round(chance, 3) for letter, chance in details.pop("probabilities").items()}

@@ -199,6 +199,8 @@ def _check(run: Run, truth: EpisodeSet | None, version: int) -> tuple[list[str],
     claimed, found = comparable_metrics(
         version, read_json(run.folder / METRICS, 16 * 2**20), msgspec.json.decode(msgspec.json.encode(metrics))
     )
+    if isinstance(claimed, dict):  # their wording changes between releases, and the reader is shown those made here
+        claimed, found = claimed | {"warnings": None}, found | {"warnings": None}
     faults = [f"{METRICS}: {fault}" for fault in _differences(claimed, found)]
     packed = (run.folder / PREDICTIONS).replace(run.folder / "packed.csv")
     sate.SateBenchmark.export(run)
@@ -233,8 +235,9 @@ def _plan_faults(run: Run, truth: EpisodeSet | None) -> Iterator[str]:
 
 
 def _is_shared_out(run: Run) -> bool:
-    """Whether people played it, who are each given their own part of the questions."""
-    return run.manifest.policy == "human" and bool({"part", "players"} & run.manifest.policy_settings.keys())
+    """Whether people played it, who are each given their own part of the questions, or some to practise on."""
+    settings = run.manifest.policy_settings
+    return run.manifest.policy == "human" and any(settings.get(name) for name in ("part", "players", "feedback"))
 
 
 def _differences(claimed: Any, found: Any, where: str = "") -> Iterator[str]:

@@ -32,7 +32,7 @@ from sate_gym.sate.records import (
     Setting,
     in_task_order,
 )
-from sate_gym.sate.results.human_runs import human_cautions
+from sate_gym.sate.results.human_runs import human_cautions, missing_parts
 
 PREDICTIONS = "predictions.csv"
 ACTIVE_COLUMNS = ("turn", "view", "action")
@@ -142,6 +142,7 @@ class SateBenchmark(SourceBenchmark):
         rules = manifest.env_settings["step_penalty"], manifest.env_settings["max_turns"]
         figures = active_figures(scored, *rules) if setting == "active" else passive_figures(scored)
         intervals, standing = figures.pop("intervals"), run.standing()
+        standing["partial_reasons"] += missing_parts(run)
         if cautions := human_cautions(run):
             standing["warnings"] = [f"This may overstate what people can do: {', and '.join(cautions)}."]
         return {

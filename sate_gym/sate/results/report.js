@@ -1,16 +1,26 @@
 // One SATE episode: the question, the walk round the ring, and each view with what was said about it.
 const LETTERS = "ABCDE";
+const MOVES = {
+  X: { stride: 1, words: "← left" },
+  Y: { stride: -1, words: "right →" },
+  V: { stride: 2, words: "← two left" },
+  W: { stride: -2, words: "two right →" },
+};
 const CONDUCT = {
   Moved: (episode) => episode.turns.length > 1,
   "Did not move": (episode) => !DATA.oneTurn && episode.turns.length === 1,
   "Stopped too early": (episode) => episode.early,
   "Came back to a view": (episode) => new Set(episode.views).size < episode.views.length,
+  "Had seen the recording": (episode) => episode.met === "recording",
+  "May have seen the room": (episode) => episode.met === "room",
 };
+const MET = { recording: "the player had seen this recording", room: "the player may have seen this room" };
 const onKey = () => false;
 
 // The cameras from above, numbered clockwise from the bottom. The walk spirals inwards, so that no move hides another.
 function ring(episode) {
   const { ring: size, views, turns } = episode;
+  const sent = views.slice(episode.unsent);
   const radius = 88;
   const at = (view, distance) => {
     const angle = (2 * Math.PI * (view - 1)) / size;
@@ -22,7 +32,7 @@ function ring(episode) {
     const [x, y] = at(place + 1, radius);
     return [
       evidence.has(place + 1) && svg("circle", { class: "evidence", cx: x, cy: y, r: dot + 4 }),
-      svg("g", { class: !episode.blind && views.includes(place + 1) && "seen" }, svg("circle", { cx: x, cy: y, r: dot }), dot > 7 && svg("text", { x, y }, place + 1)),
+      svg("g", { class: sent.includes(place + 1) && "seen" }, svg("circle", { cx: x, cy: y, r: dot }), dot > 7 && svg("text", { x, y }, place + 1)),
     ];
   });
   const walk = [];
@@ -32,7 +42,7 @@ function ring(episode) {
     const points = [at(view, distance)];
     for (const turn of turns.slice(0, views.length - 1)) {
       for (let part = 0; part < 16; part++) {
-        view += (turn.action === "X" ? 1 : -1) / 16;
+        view += MOVES[turn.action].stride / 16;
         points.push(at(view, (distance -= pitch / 16)));
       }
     }
@@ -46,7 +56,7 @@ function ring(episode) {
       );
     }
   }
-  const path = !DATA.oneTurn ? `Path: ${views.join(" → ")}` : `Views given: ${episode.blind ? "none" : views.join(", ")}`;
+  const path = !DATA.oneTurn ? `Path: ${views.join(" → ")}` : `Views given: ${sent.join(", ") || "none"}`;
   return html(
     "figure",
     { class: "ring" },
@@ -68,7 +78,7 @@ function option(episode, text, place) {
 function actionPills(episode, turn) {
   const last = turn === episode.turns.at(-1);
   const none = episode.outcome === "moved" ? "asks to move" : "no answer";
-  const words = { X: "← left", Y: "right →", "": none }[turn.action] ?? `answers ${turn.action}`;
+  const words = MOVES[turn.action]?.words ?? (turn.action ? `answers ${turn.action}` : none);
   return [turnPills(turn), pill(words, last ? DATA.outcomes[episode.outcome].tone : "accent")];
 }
 
@@ -77,13 +87,13 @@ function detail(episode) {
   const pictures = [];
   function view(place) {
     const caption = active ? `Turn ${place + 1}, view ${episode.views[place]}` : `View ${episode.views[place]}`;
-    return pictureButton(pictures, episode.pictures?.[place], caption);
+    return pictureButton(pictures, episode.pictures?.[place - episode.unsent], caption);
   }
   const cards = episode.views.map((number, place) => {
     const turn = episode.turns[place];
     if (!active) return turnCard(`View ${number}`, "", null, view(place));
-    const again = episode.views.indexOf(number) < place ? ", again" : "";
-    return turnCard(`Turn ${place + 1}`, `view ${number}${again}`, actionPills(episode, turn), view(place), saidOn(turn));
+    const remark = place < episode.unsent ? ", not sent" : episode.views.indexOf(number) < place ? ", again" : "";
+    return turnCard(`Turn ${place + 1}`, `view ${number}${remark}`, actionPills(episode, turn), view(place), saidOn(turn));
   });
   const facts = [
     active && count(episode.turns.length, "step") + (episode.fewest ? `, ${episode.fewest} needed` : ""),
@@ -104,6 +114,7 @@ function detail(episode) {
           outcomePill(episode),
           facts.map((fact) => fact && pill(fact)),
           shapedPill(episode),
+          episode.met in MET && pill(MET[episode.met], "warn"),
           episode.early && pill("stopped before seeing the evidence", "warn"),
         ),
         html("ul", { class: "options" }, episode.options.map((text, place) => option(episode, text, place))),

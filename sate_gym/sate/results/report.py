@@ -14,9 +14,10 @@ from sate_gym.runs.report.content import BLIND, said, scaled
 from sate_gym.runs.report.default import reopen
 from sate_gym.sate.data.pictures import load_reduced
 from sate_gym.sate.data.sources import QuestionSource
-from sate_gym.sate.records import Action, Question, in_task_order
+from sate_gym.sate.records import AnyAction, Question, in_task_order
 from sate_gym.sate.results import benchmark as sate
 from sate_gym.sate.results.benchmark import BY_STEPS_NOTE, EXPLORATION_FIGURES, SATE_FIGURES, SEARCH_FIGURES
+from sate_gym.sate.results.human_runs import met_before
 
 _ENDINGS = {
     "right": Ending("Right", "good"),
@@ -41,11 +42,14 @@ class SateReport(Report):
         if not len(run):
             return page
         settings = run.manifest.policy_settings
-        imposed = bool(settings.keys() & {"fixed_views", "all_views"})
+        imposed = bool(settings.keys() & set(sate.IMPOSING))
         page.sent = BLIND if self.blind else _sent_text(run.manifest, page.one_turn)
         page.picture_size = tuple(run.manifest.env_settings["image_size"])
         if self.album is not None and not self.blind:
-            data, page.remark = reopen(run, self.data, {"skip_missing": bool(run.manifest.data.skipped)}, "pictures")
+            options = {"skip_missing": bool(run.manifest.data.skipped)} | ({"stretch": True} if self._stretched else {})
+            data, page.remark = reopen(run, self.data, options, "pictures")
+        if data and not (self._stretched or run.manifest.data.generated):
+            page.sent += " Any black bars round a picture are left out here."
         intervals, tops = metrics["intervals"], {"avg_steps": run.manifest.env_settings["max_turns"]}
         page.headline = headline(metrics)
         searched = not (imposed or self.blind)  # otherwise it had no say in when to stop, or nothing to find
@@ -61,13 +65,25 @@ class SateReport(Report):
             page.chart.append(Bars(task, values["num_samples"], bars))
         if not page.one_turn:
             page.sections.append(_exploring(sate.exploration(run)))
-        scored = sate.outcomes(run)
+        scored, met = sate.outcomes(run), met_before(run)
         for episode, facts, actions in sate.finished_episodes(run):
-            views = facts.views[: settings.get("fixed_views")] if page.one_turn else facts.views
             shown = _episode(episode, facts, actions, scored[episode.index], page.one_turn, imposed)
-            shown |= {"views": views, "pictures": data and self._pictures(data, episode.index, views)}
-            page.episodes.append(shown | ({"blind": True, "early": None, "fewest": None} if self.blind else {}))
+            shown |= self._sent(facts.views, page.one_turn) | {"met": met.get(episode.index)}
+            shown["pictures"] = data and self._pictures(data, episode.index, shown["views"][shown["unsent"] :])
+            page.episodes.append(shown | ({"early": None, "fewest": None} if self.blind else {}))
         return page
+
+    @property
+    def _stretched(self) -> bool:
+        return bool(self.run.manifest.env_settings.get("stretch"))
+
+    def _sent(self, views: Sequence[int], passive: bool) -> dict[str, Any]:
+        """The views of an episode's cards, and how many of the first were never sent."""
+        settings = self.run.manifest.policy_settings
+        views = views[: settings.get("fixed_views")] if passive else views
+        asked_once = "fixed_views" in settings and not passive
+        unsent = max(0, len(views) - (settings.get("keep_views") or len(views))) if asked_once else 0
+        return {"views": views, "unsent": len(views) if self.blind else unsent}
 
     def _pictures(self, data: EpisodeSet, index: int, views: Sequence[int]) -> list[int]:
         """The number in the page of each view that was sent."""
@@ -75,10 +91,8 @@ class SateReport(Report):
         benchmark, own = data.locate(index)
         source, size = benchmark.env.source, tuple(self.run.manifest.env_settings["image_size"])
         question = source.question(own)
-        return [
-            self.album.add((id(source), source.view_key(question, view)), partial(_load, source, question, view, size))
-            for view in views
-        ]
+        load = partial(_load, source, question, size, self._stretched)
+        return [self.album.add((id(source), source.view_key(question, view)), partial(load, view)) for view in views]
 
 
 def headline(metrics: dict[str, Any]) -> list[Measure]:
@@ -109,8 +123,12 @@ def _sent_text(manifest: Manifest, passive: bool) -> str:
         notes.append(f"fixed_views={settings['fixed_views']}: only these of the question's views were sent.")
     elif "fixed_views" in settings:
         notes.append("The moves were imposed, and the policy was asked only on the last turn.")
-    elif "all_views" in settings and not passive:
+    elif settings.keys() & set(sate.IMPOSING) and not passive:
         notes.append("The moves were imposed, and all the views were sent together, on the last turn.")
+    if settings.get("keep_views") and not (passive or settings.keys() & {"all_views", "views_of"}):
+        notes.append(f"keep_views={settings['keep_views']}: each request held no more pictures than that, the latest.")
+    if settings.get("as_video"):
+        notes.append("They were sent as a video.")
     if "wraps" in settings:
         notes.append(f"These views went to {manifest.policy}, which chose what to send to {settings['wraps']}.")
     if "wrappers" in manifest.env_settings:
@@ -121,7 +139,7 @@ def _sent_text(manifest: Manifest, passive: bool) -> str:
 def _episode(
     episode: EpisodeRecord,
     facts: sate.LoggedQuestion,
-    actions: list[Action],
+    actions: list[AnyAction],
     outcome: Outcome,
     passive: bool,
     imposed: bool,
@@ -153,8 +171,8 @@ def _episode(
     }
 
 
-def _load(source: QuestionSource, question: Question, view: int, size: Size, width: int) -> Pixels:
+def _load(source: QuestionSource, question: Question, size: Size, stretched: bool, view: int, width: int) -> Pixels:
     size = scaled(size, width)
-    if hasattr(source, "picture_path"):
+    if hasattr(source, "picture_path") and not stretched:
         return trimmed(fit(load_reduced(source.picture_path(question, view), size), size))
     return trimmed(source.load_view(question, view, size))

@@ -10,6 +10,7 @@ from sittings import EASY
 
 from sate_agents import ChatEnv
 from sate_gym import SateGymError
+from sate_gym.runs.report import write_report
 
 
 def begin(page, client):
@@ -208,6 +209,8 @@ def test_every_turn_fits_the_screen_and_a_view_can_be_enlarged(screen, start, ri
     client = start(data=rings, max_turns=3, image_size="320x180")
     sit_down(screen, client)
     assert screen.evaluate("document.documentElement.scrollWidth") <= screen.size["width"]
+    covered = not screen.shows("#options button:last-child")
+    assert screen.each("#more", "node.checkVisibility()") == [covered] and (covered or not screen.phone)
     small = screen.box("#stage img")["width"]
     time.sleep(0.7)
     screen.tap("#stage button")
@@ -248,3 +251,18 @@ def test_feedback_comes_beside_the_views_and_the_last_page_explains_its_figures(
     explained = screen.each(".figures p", "[node.firstChild.textContent, node.lastChild.textContent.length > 20]")
     assert explained == [[label, True] for label in ("Accuracy", "Steps", "Reward", "Active rate")]
     assert screen.evaluate("document.documentElement.scrollWidth") <= screen.size["width"]
+
+
+def test_the_page_and_the_report_say_what_a_player_had_met(screen, start):
+    first = start(player="Ann", limit=1, out="first")
+    first.choose("A")
+    first.result.result(30)
+    client = start(player="Ann", limit=2, part=2, out="second")
+    screen.open(client.address)
+    assert "met the recordings of 1 of these" in screen.inner_text("footer")
+    client.choose("AA")
+    screen.open(write_report(client.result.result(30).folder).as_uri())
+    assert "in 1 of 2 questions the player had already seen the recording" in screen.inner_text(".alarm")
+    assert "had seen this recording" in screen.inner_text(".pills")
+    screen.tap("#row1")
+    assert "may have seen this room" in screen.inner_text(".pills")

@@ -17,6 +17,7 @@ from sate_agents.play.session import split_into_parts
 from sate_gym import Action
 from sate_gym.runs.run import Run
 from sate_gym.sate.bundle import verify_bundle, write_bundle
+from sate_gym.sate.results.human_runs import met_before
 
 
 def test_playing_gives_the_run_that_a_policy_with_the_same_choices_gives(start, data, tmp_path):
@@ -55,6 +56,8 @@ def test_feedback_comes_only_after_the_episode_and_is_recorded(start):
     folder = client.result.result(30).folder
     assert told == [{"choice": "B", "answer": line["outcome"]["answer"]} for line in episodes(folder)]
     assert "answers were shown" in json.dumps(metrics(folder))
+    write_bundle([folder], folder.parent / "b.zip")
+    assert verify_bundle(folder.parent / "b.zip").runs
 
 
 @pytest.mark.parametrize(("given", "level"), [("generated:easy/val", "easy"), ("rings", "lifelike")])
@@ -151,17 +154,53 @@ def test_players_see_each_scene_once_and_their_parts_merge_into_the_whole(start,
     assert "would replace" in cli("merge", folders[0], "--out", folders[1])[2] and len(Run(folders[1])) == 4
 
 
+def test_a_player_meets_a_recording_once_and_the_results_say_what_they_had_met(start, cli, rings, tmp_path):
+    places = [("A", "walk/030"), ("A", "walk/080"), ("A", "run/000"), ("B", "walk/030"), ("A", "walk/080")]
+    write_records(
+        rings, [record(0, index=n, dataset=dataset, scene=scene) for n, (dataset, scene) in enumerate(places)]
+    )
+
+    def sit(out, answers, **options):
+        client = start(data=rings, out=out, **options)
+        client.choose(answers)
+        if out == "unfinished":
+            client.request("stop", "{}")
+        return client.result.result(30).folder
+
+    def merged(*folders):
+        status, table, _ = cli("merge", *folders, "--out", tmp_path / "-".join(folder.name for folder in folders))
+        assert status == 0
+        return " ".join(table.split())
+
+    first = sit("first", "AAA", player="Ann")
+    assert met_before(Run(first)) == {0: "", 2: "room", 3: ""}
+    assert "in 1 of 3 questions the player had seen another recording" in metrics(first)["warnings"][0]
+    again, other = sit("again", "A", player=" ann", part=2), sit("other", "A", player="Bo", part=2)
+    assert (met_before(Run(again)), met_before(Run(other))) == ({1: "recording"}, {1: ""})
+    assert "in 1 of 4 questions the player had already seen" in merged(again, first)
+    assert "missing part 3 (of 3)" in merged(first, other) and "already seen" not in merged(first, other)
+
+    unnamed = [sit("unfinished", "AA"), sit("third", "A", part=3)]
+    table = merged(*unnamed)
+    assert "missing part 2 (of 3); part 1 is unfinished, at 2 of 3" in table and "already seen" not in table
+    assert len(Run(tmp_path / "unfinished-third").manifest.policy_settings["players"]) == 2
+
+
 def test_repeated_scenes_are_flagged_wherever_the_result_is_shown(start, cli):
     client = start(repeat_scenes=True, limit=6)
     client.choose("A" * 6)
     folder = client.result.result(30).folder
     for command in ("score", "leaderboard"):
-        assert "2 of 6 questions were about a scene" in " ".join(cli(command, folder)[1].split())
+        assert "in 2 of 6 questions the player had already seen the recording" in " ".join(
+            cli(command, folder)[1].split()
+        )
 
 
-@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("xyz")), min_size=1, max_size=30))
-def test_parts_cover_every_question_and_repeat_no_scene(questions):
+@given(
+    st.lists(st.tuples(st.sampled_from(["a/1", "a/2", "b/1", "c"]), st.sampled_from("xyz")), min_size=1, max_size=30)
+)
+def test_parts_cover_every_question_and_repeat_no_recording(questions):
     records = [SimpleNamespace(dataset="", scene=scene, task=task) for scene, task in questions]
     parts = split_into_parts(enumerate(records))
     assert sorted(index for part in parts for index in part) == list(range(len(records)))
-    assert all(len({records[index].scene for index in part}) == len(part) for part in parts)
+    assert all(len({records[index].scene[0] for index in part}) == len(part) for part in parts)

@@ -6,10 +6,12 @@ import time
 import pytest
 from PIL import Image
 from rings import record, write_records, write_rings
-from sample_runs import run, run_svag
+from sample_runs import Scripted, run, run_svag
 
 from sate_agents import ChatModel
 from sate_agents.chat import Picture, Reply
+from sate_gym import Action
+from sate_gym.runs.leaderboard import build_tables, read_entries, write_leaderboard
 from sate_gym.runs.report import write_report
 from sate_gym.svag import answer
 
@@ -42,7 +44,7 @@ def fixed(hall, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(fixed):
-    return write_report(fixed).as_uri()
+    return write_report(fixed, pictures=True).as_uri()
 
 
 def test_the_pictures_on_show_are_those_that_were_sent(screen, hall, address, tmp_path):
@@ -53,7 +55,7 @@ def test_the_pictures_on_show_are_those_that_were_sent(screen, hall, address, tm
         ("active", {"all_views": True}, 4, "Path: 1 → 2 → 3 → 4"),
     ]:
         folder = run(Counter("Answer: A"), hall, tmp_path / f"{setting}{sent}", setting, limit=1, **settings)
-        screen.open(write_report(folder).as_uri())
+        screen.open(write_report(folder, pictures=True).as_uri())
         assert screen.each(".said pre") == [f"I got {sent} (of these). Answer: A"]
         assert len(screen.each("#episode img")) == len(screen.each(".ring .seen")) == sent
         assert screen.inner_text(".ring p") == path and "evidence" not in screen.inner_text(".pills")
@@ -68,7 +70,7 @@ def test_the_page_says_at_what_size_it_stores_pictures(screen, fixed, address, t
     screen.open(address)
     assert screen.each("#episode img", "[node.naturalWidth, node.naturalHeight]") == [[202, 360], [640, 360]]
     assert "sent at 640×360, and are stored here at that size" in screen.inner_text(".sent")
-    screen.open(write_report(fixed, tmp_path / "small.html", picture_width=320).as_uri())
+    screen.open(write_report(fixed, tmp_path / "small.html", pictures=True, picture_width=320).as_uri())
     screen.tap(".zoom")
     screen.until("dialog", "sent at 640×360, but are stored here at 320×180")
 
@@ -178,3 +180,25 @@ def test_a_predicted_track_goes_by_the_models_id(screen, tmp_path, blind):
     labels = screen.each(".lane > span")
     assert labels[-1] == "Predicted 7" and set(screen.each(".frame .predicted text")) == {"7"}
     assert ("Turn 1 saw" not in labels) == ("no picture was sent" in screen.inner_text(".sent")) == blind
+
+
+@pytest.fixture(scope="module")
+def board(data, tmp_path_factory):
+    """Along a setting with a long name, with a difference whose interval leaves out 0."""
+    folder = tmp_path_factory.mktemp("board")
+    policy = Scripted(moves=[Action.LEFT] * 2)
+    runs = [run(policy, data, folder / str(penalty), step_penalty=penalty) for penalty in (0.125, 0.5)]
+    tables = build_tables(read_entries([f"hf:Qwen/Qwen2.5-VL-7B-Instruct={one}" for one in runs]), by="step_penalty")
+    return write_leaderboard(tables, folder / "board.html").as_uri()
+
+
+def test_a_table_along_a_setting_keeps_the_setting_and_the_figure_in_sight(screen, board):
+    screen.open(board)
+    assert screen.evaluate("document.documentElement.scrollWidth") <= screen.size["width"]
+    for table in ("table", "h3 ~ .scroll table"):
+        screen.evaluate(f"document.querySelector('{table}').scrollIntoView()")
+        assert all(screen.shows(f"{table} tbody tr > :nth-child({place})") for place in (2, 3, 4))
+    wide = screen.each(".scroll", "node.scrollWidth > node.clientWidth")
+    assert screen.each(".more", "node.checkVisibility()") == wide and (wide[0] or not screen.phone)
+    screen.evaluate("document.querySelector('table tbody tr > :last-child').scrollIntoView()")
+    assert all(screen.shows(f"table tbody tr > :{place}") for place in ("nth-child(2)", "nth-child(3)", "last-child"))
