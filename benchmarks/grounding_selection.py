@@ -1,6 +1,6 @@
 """How much `track:` loses when its judge is always right, against `track:all` on the same candidates.
 
-The judge finds each outline in the pictures that it is sent, and speaks only of the frames that it is shown.
+The judge knows a candidate by where its crops are said to be, and speaks only of the frames that it is shown.
 
     python benchmarks/grounding_selection.py ANNOTATIONS [--set NAME=VALUE]...
 
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from sate_agents import evaluate, load_config
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.ranked import RankedPolicy
 from sate_gym.core.setting_files import parse_assignments
 from sate_gym.svag.data.source import open_source
 
@@ -32,8 +32,8 @@ def main() -> None:
     config = load_config(**parse_assignments(arguments.set))
     source = open_source(arguments.annotations, config.videos)
     size = source.open_video(source.query(0)).size
-    judge = TrueJudge(arguments.annotations, size, least_iou=0.5 if config.tracks is None else 0.7)
-    for name, policy in (("track:all", "track:all"), ("true judge", TrackPolicy(judge, config))):
+    judge = TrueJudge(arguments.annotations, size)
+    for name, policy in (("track:all", "track:all"), ("true judge", RankedPolicy(judge, config))):
         with tempfile.TemporaryDirectory() as out:
             metrics = evaluate(policy, ENV, arguments.annotations, out=out, config=config, progress=False).metrics
         for protocol, figures in (("official", metrics["overall"]), ("strict", metrics["strict"]["overall"])):

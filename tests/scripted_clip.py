@@ -2,12 +2,12 @@
 
 import json
 import re
+from itertools import groupby
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
 
 from sate_agents import ChatModel, Reply, Usage, evaluate
-from sate_agents.svag.prompts import COLOURS
 from sate_gym.runs.run import Run
 from sate_gym.svag import read_queries
 
@@ -84,58 +84,31 @@ class Saying(ChatModel):
 
 
 class TrueJudge(ChatModel):
-    """Finds each outline in the pictures, and says rightly in which of the frames shown its object does the action.
+    """Knows a candidate by the places in its crops' headings, and says rightly in which of them it does the action.
 
-    It is told no ids, and says nothing of frames that it was not shown. An outline is a referent's if, over the frames
-    shown of that referent's action, their mean IoU is at least `least_iou`.
+    It is told no ids, and says nothing of frames that it was not shown. A candidate is a referent if, over the frames
+    shown of that referent's action, their middles are on average within `reach` of the referent's size.
     """
 
-    def __init__(self, annotations, video_size, least_iou=0.7):
-        self._queries, self._size, self._least_iou = read_queries(annotations), np.tile(video_size, 2), least_iou
+    def __init__(self, annotations, video_size, reach=0.2):
+        self._queries, self._size, self._reach = read_queries(annotations), np.array(video_size), reach
         self.calls = 0
 
     def reply(self, request):
         self.calls += 1
-        message = request.messages[-1]
-        frames, text = frames_of(message), re.search(r"Action: (.*)", message.text)[1]
-        referents = [track for query in self._queries if query.text == text for track in query.tracks]
-        numbers = [1] if request.letters else re.search(r"numbers? ([\d, ]+)\.", message.text)[1].split(",")
-        objects, acting = [], []
-        for number, colour in zip(numbers, COLOURS, strict=False):
-            outlines = {frame: self._outline(pixels, colour) for frame, pixels in frames.items()}
-            acting = self._acting({frame: box for frame, box in outlines.items() if box is not None}, referents)
-            runs = re.finditer("1+", "".join("01"[frame in acting] for frame in frames))
-            windows = [[list(frames)[run.start()], list(frames)[run.end() - 1]] for run in runs]
-            objects.append({"id": int(number), "score": 0.9 if acting else 0.2, "windows": windows})
-        usage = Usage(100 * len(frames), 10, 0, 1)
+        text = request.messages[-1].text
+        headings = np.array(re.findall(r"Frame (\d+), (-?\d+)% across, (-?\d+)% down", text), int)
+        middles = dict(zip(headings[:, 0].tolist(), headings[:, 1:] / 100 * self._size, strict=True))
+        best, acting, sentence = self._reach, [], re.search(r"Action: (.*)", text)[1]
+        for track in (track for query in self._queries if query.text == sentence for track in query.tracks):
+            boxes = {frame: box for frame in middles if (box := track.box_at(frame)) is not None}
+            offsets = [np.abs((middles[f] - box[:2]) / box[2:] - 0.5).max() for f, box in boxes.items()]
+            if offsets and np.mean(offsets) <= best:
+                best, acting = np.mean(offsets), list(boxes)
+        usage = Usage(100 * len(middles), 10, 0, 1)
         if request.letters:
-            share = len(acting) / len(frames)
+            share = len(acting) / len(middles)
             return Reply("BA"[share > 0.5], usage=usage, probabilities={"A": share, "B": 1 - share})
-        return Reply(json.dumps({"objects": objects}), usage=usage)
-
-    def _outline(self, pixels, colour):
-        red, green, blue = ImageColor.getrgb(colour)
-        drawn = (pixels[..., 0] == red) & (pixels[..., 1] == green) & (pixels[..., 2] == blue)
-        if not drawn.any():
-            return None
-        bottom = np.flatnonzero(drawn.any(axis=1))[-1]
-        left, right = np.flatnonzero(drawn[bottom])[[0, -1]]
-        top = np.flatnonzero(drawn[:, right])[0]  # the number stands above the left corner
-        return np.array([left, top, right, bottom]) * self._size / np.tile(pixels.shape[1::-1], 2)
-
-    def _acting(self, outlines, referents):
-        best, acting = self._least_iou, []
-        for track in referents:
-            frames = [frame for frame in outlines if track.box_at(frame) is not None]
-            if frames and (iou := np.mean([self._iou(outlines[f], track.box_at(f)) for f in frames])) >= best:
-                best, acting = iou, frames
-        return acting
-
-    def _iou(self, outline, box):
-        true = np.array([*box[:2], *(box[:2] + box[2:])]).clip(0, self._size)
-        shared = (np.minimum(outline[2:], true[2:]) - np.maximum(outline[:2], true[:2])).clip(min=0).prod()
-        return shared / max(1, (outline[2:] - outline[:2]).prod() + (true[2:] - true[:2]).prod() - shared)
-
-
-def second_half():
-    return Saying("Yes, (2, 3, 0.9)")
+        runs = [list(run) for acts, run in groupby(middles, acting.__contains__) if acts]
+        verdict = {"score": 0.9 if acting else 0.2, "windows": [[run[0], run[-1]] for run in runs]}
+        return Reply(json.dumps(verdict), usage=usage)

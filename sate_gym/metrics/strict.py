@@ -14,7 +14,10 @@ _MOST_COPIED = 1 << 20  # boxes. With more, tracks are compared two at a time
 
 
 def score_query(truth: Sequence[TrackLike], prediction: Sequence[TrackLike]) -> dict[str, float] | None:
-    """`STRICT_FIGURES` from 0 to 1, or None for a query without a true box, which cannot be scored."""
+    """`STRICT_FIGURES` from 0 to 1, or None for a query without a true box, which cannot be scored.
+
+    The temporal figures are means over the pairs of tracks and all unpaired ones, true or predicted, which score 0.
+    """
     truth, prediction = _by_content(truth), _by_content(prediction)
     if not truth:
         return None
@@ -23,10 +26,11 @@ def score_query(truth: Sequence[TrackLike], prediction: Sequence[TrackLike]) -> 
     spatial = counts.figures()
     if not counts.sums[0].any():
         spatial["LocA"] = 0.0  # TrackEval's 1 would reward saying nothing
-    totals = np.zeros(len(TEMPORAL_FIGURES))
-    for true, predicted in _pair_tracks(matching):
+    totals, pairs = np.zeros(len(TEMPORAL_FIGURES)), _pair_tracks(matching)
+    for true, predicted in pairs:
         totals += retrieval(prediction[predicted].windows, true_windows(truth[true]))
-    temporal = dict(zip(TEMPORAL_FIGURES, (totals / len(truth)).tolist(), strict=True))
+    count = len(truth) + len(prediction) - len(pairs)
+    temporal = dict(zip(TEMPORAL_FIGURES, (totals / count).tolist(), strict=True))
     return {"m-HIoU": (spatial["HOTA"] + temporal["mIoU"]) / 2, **spatial, **temporal}
 
 

@@ -5,10 +5,10 @@ import json
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sate_agents.chat import Request
 from sate_agents.models.local.checkpoint import Checkpoint
@@ -19,10 +19,9 @@ from sate_agents.svag.direct import GroundingPolicy
 from sate_agents.svag.ranking import Gallery
 from sate_agents.svag.replies.true_replies import acts, grounding_reply, verdict
 from sate_agents.svag.selection.confirming import Confirmer
-from sate_agents.svag.selection.judge import Call, Judge, spread
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.judge import Judge, spread
 from sate_agents.svag.settings import CandidateSettings, ConfirmingSettings, CropSettings
-from sate_agents.svag.tracking.candidates import Candidates, open_video
+from sate_agents.svag.tracking.candidates import Candidates
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.records import Query, Track
@@ -59,7 +58,8 @@ class SvagDemonstrations:
         self.episodes = range(len(self._indices) * (1 + self._judging))
         self._files = Candidates(CandidateSettings(tracks=recipe.judge_tracks)) if recipe.judge_tracks else None
         content = self.source.summary.fingerprint, self._files and self._files.settings, len(self._indices)
-        self.fingerprint = hashlib.sha256(ascii(content).encode()).hexdigest()[:32]
+        shown = ("crops",) * (recipe.demonstrate == "judge")  # it once taught whole frames, which must not be resumed
+        self.fingerprint = hashlib.sha256(ascii((*content, *shown)).encode()).hexdigest()[:32]
 
     def turns(self, number: int) -> Iterator[tuple[Request, str]]:
         """What the policy would be asked, and the reply to teach."""
@@ -92,29 +92,22 @@ class SvagDemonstrations:
     def _judged(self, episode: Episode, number: int, wanted: bool) -> tuple[Request, str]:
         query, judge, rng = episode.labels, self._judge, np.random.default_rng([self._recipe.seed, number])
         tracks = (self._files and self._files.of(episode)) or self._true_tracks(query)
-        gallery, count = None, len(episode.observation["frames"])
-        if self._recipe.demonstrate == "crop-judge":
-            gallery = Gallery(episode, self._candidates, tracks, self._config.group(CropSettings))
-            spans = [(s.candidate, s.frames) for s in gallery.spans] if judge.choosing else enumerate(gallery.frames)
-            options = [(place, Call({1: tracks[place]}, 0, 0, spread(frames, count))) for place, frames in spans]
-        else:
-            options = [(place, call) for place, t in enumerate(tracks) for call in self._policy.plan(episode, [t])]
+        gallery = Gallery(episode, self._candidates, tracks, self._config.group(CropSettings))
+        spans = [(s.candidate, s.frames) for s in gallery.spans] if judge.choosing else enumerate(gallery.frames)
+        options = [(place, spread(frames, len(episode.observation["frames"]))) for place, frames in spans]
 
-        def doing(call: Call) -> bool:
-            acting = acts(call.marks[1], call.frames, query)
+        def doing(place: int, frames: NDArray[np.int64]) -> bool:
+            acting = acts(tracks[place], frames, query)
             return bool(acting.mean() >= 0.5 if judge.choosing else acting.any())
 
         shuffled = [options[place] for place in rng.permutation(len(options))]
-        place, call = next((option for option in shuffled if doing(option[1]) == wanted), shuffled[0])
-        if gallery is None:
-            with closing(open_video(episode)) as video:
-                request = self._policy.request(episode, video, call, 0)
-        else:
-            request = Confirmer(judge, ConfirmingSettings(), episode, gallery).request(place, call.frames.tolist())
+        place, frames = next((option for option in shuffled if doing(*option) == wanted), shuffled[0])
+        request = Confirmer(judge, ConfirmingSettings(), episode, gallery).request(place, frames.tolist())
         if judge.choosing:
-            return request, "A" if doing(call) else "B"
-        said = verdict(call.marks[1], call.frames, query, judge.wording.timeline(episode, call.frames.tolist()))
-        return request, json.dumps(said if gallery else {"objects": [{"id": 1, **said}]})
+            return request, "A" if doing(place, frames) else "B"
+        return request, json.dumps(
+            verdict(tracks[place], frames, query, judge.wording.timeline(episode, frames.tolist()))
+        )
 
     def _true_tracks(self, query: Query) -> tuple[Track, ...]:
         """Everyone whom any query about the video names, in all the frames in which one does."""
@@ -141,10 +134,5 @@ class SvagDemonstrations:
         return self._files or Candidates(CandidateSettings())
 
     @cached_property
-    def _policy(self) -> TrackPolicy:
-        return TrackPolicy(StandIn(), self._config, candidates=self._candidates)
-
-    @cached_property
     def _judge(self) -> Judge:
-        cropping = self._recipe.demonstrate == "crop-judge"
-        return Judge(StandIn(), self._config, "", "confirming") if cropping else self._policy.judge
+        return Judge(StandIn(), self._config, "")

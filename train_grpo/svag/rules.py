@@ -37,8 +37,7 @@ class GroundingRules(TrainingRules):
         return SvagDemonstrations(recipe)
 
     def playing(self, recipe: Recipe) -> list[str]:
-        taught = recipe.demonstrate if recipe.demonstrations else "grounding"
-        return {"grounding": [""], "judge": ["track:"], "crop-judge": ["track:", "--set", "ranker=motion"]}[taught]
+        return ["track:" if recipe.demonstrations and recipe.demonstrate != "grounding" else ""]
 
     def about_files(self, setting: str) -> bool:
         return setting in ("videos", "video_info", "video_names", "datasets")

@@ -7,7 +7,6 @@ from sate_agents.config import Config
 from sate_agents.policy import Episode, Policy
 from sate_agents.registration import Players, build
 from sate_agents.svag.direct import GroundingPolicy
-from sate_agents.svag.selection.outlined import TrackPolicy
 from sate_agents.svag.selection.policy import AllTracksPolicy
 from sate_agents.svag.selection.ranked import RankedPolicy
 from sate_gym.core.errors import SettingError, quoted
@@ -59,7 +58,7 @@ def _track_policy(spec: str, config: Config) -> Policy:
             f"track: is followed by all, ranked or a chat model, not by {quoted(spec)}. "
             "Write track:all, track:hf:MODEL, track:openai:MODEL and so on, or track:py:module:factory for a ChatModel."
         )
-    return RankedPolicy(model, config, spec) if config.given.get("ranker") else TrackPolicy(model, config, spec)
+    return RankedPolicy(model, config, spec)
 
 
 def _check_reply_rule(config: Config) -> None:

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from sate_agents.models.settings import Device
-from sate_agents.settings import Decoding
 from sate_gym.core.settings import STORED, Count, Group, Location, Share
 
+DETR = "facebook/detr-resnet-50"
+SIGLIP = "google/siglip2-base-patch16-224"
 USUAL_FPS = 30.0
 """Assumed for tracking and for speeds where a video does not say. No model is told it."""
 
@@ -42,18 +43,20 @@ class CandidateSettings(Group, frozen=True):
 class TrackerSettings(Device, frozen=True):
     """SVAG: the detector that proposes objects, and how its detections become tracks."""
 
-    detector: str = "facebook/detr-resnet-50"
+    detector: str = DETR
     """The name or folder of a transformers detector, of fixed classes or open vocabulary."""
+    open_detector: str | None = "google/owlvit-base-patch32"
+    """It takes over for a sentence about one of OVIS's animals that `detector` lacks, unless classes are given."""
     detector_classes: list[str] | None = None
     """The classes to keep or the phrases to look for, or `all`. By default people, animals and vehicles."""
-    detect_every: Count = 1
-    """Detect in every nth frame, and interpolate between them."""
+    detect_every: Count | None = None
+    """Detect in every nth frame. By default about eight times a second, or in every frame if the rate is unknown."""
     detector_size: Annotated[int, Meta(ge=32, le=4096)] | None = None
-    """The shorter side that a frame or a tile is scaled to. By default, the detector's own."""
+    """The shorter side that a frame or a tile is scaled to. By default 600 for DETR, or else the detector's own."""
     detector_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     """The score that starts a track. By default it goes by the detector's family, and is 0.97 for DETR."""
-    detector_tiles: Annotated[int, Meta(ge=1, le=16)] = 1
-    """For crowds: detect in overlapping tiles as well as in the whole frame, this many along its longer side."""
+    detector_tiles: Annotated[int, Meta(ge=1, le=16)] | None = None
+    """Detect in so many overlapping tiles along the longer side too. By default 3 if a trial finds a crowd."""
     tracker: Literal["bytetrack", "ocsort", "sort"] = "ocsort"
     """The algorithm that links detections."""
 
@@ -67,24 +70,11 @@ class SelectionSettings(Group, frozen=True):
     """A window is dropped if its IoU with a better one of its track is above this."""
 
 
-class JudgingSettings(Decoding, frozen=True):
-    """SVAG: how `track:` without a ranker shows candidates to its model."""
-
-    max_calls: Count = 32
-    """The most calls for one query."""
-    max_marks: Annotated[int, Meta(ge=1, le=100)] = 8
-    """With more candidates than calls, up to this many share a call."""
-    max_spans: Count = 4
-    """With `decoding=choose`, the most spans that a candidate's life is cut into."""
-    zoom: Annotated[bool, STORED] = False
-    """Crop a call's frames to one region round its candidates."""
-
-
 class RankingSettings(Group, frozen=True):
     """SVAG: how `track:` ranks all candidates for a query, before any is shown to its model."""
 
     ranker: Annotated[str | None, Location(("describe", "motion"))] = None
-    """`describe`, `motion`, a model that matches pictures with text, or `py:file.py:name`. By default, none."""
+    """`describe`, `motion`, a model that matches pictures with text, or `py:file.py:name`. By default SigLIP 2."""
     motion_weight: Annotated[float, Meta(ge=0, le=100)] = 0.0
     """The standard deviations that a span gains if its box moves as the query says, before a fixed camera."""
     track_weight: Share = 0.0
@@ -130,6 +120,6 @@ class EncoderSettings(Device, frozen=True):
 
 
 GROUPS = (
-    *(GroundingSettings, Timing, CandidateSettings, TrackerSettings, SelectionSettings, JudgingSettings),
+    *(GroundingSettings, Timing, CandidateSettings, TrackerSettings, SelectionSettings),
     *(RankingSettings, ConfirmingSettings, CropSettings, DescriptionSettings, EncoderSettings),
 )

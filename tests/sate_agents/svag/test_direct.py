@@ -11,7 +11,7 @@ from sate_agents import EpisodeFailure, PolicyWrapper, Reply, estimate, evaluate
 from sate_agents.config import preset_names
 from sate_agents.rollout import Rollout
 from sate_agents.svag.direct import GroundingPolicy
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.ranked import RankedPolicy
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.run import Run
 from sate_gym.svag.actions import look
@@ -115,7 +115,7 @@ def test_the_papers_presets_and_an_estimate(clip, tmp_path):
 @pytest.mark.parametrize("tracked", [False, True])
 def test_a_users_model_gets_the_sampling_values_and_no_picture_when_blind(clip, tmp_path, tracked):
     model, settings = Saying("[]"), {"temperature": 0.7, "max_tokens": 99, "blind": True}
-    policy = TrackPolicy(model, load_config(tracks=clip.parent / "tracks", **settings)) if tracked else model
+    policy = RankedPolicy(model, load_config(tracks=clip.parent / "tracks", **settings)) if tracked else model
     play(policy, clip, tmp_path, **({} if tracked else settings), **SMALL)
     assert {(request.temperature, request.max_tokens) for request in model.requests} == {(0.7, 99)}
     assert not any(message.pictures for request in model.requests for message in request.messages)

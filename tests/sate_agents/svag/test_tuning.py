@@ -5,12 +5,12 @@ import pytest
 from scripted_clip import SIZE, Saying, TrueJudge, play
 
 from sate_agents import load_config
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.ranked import RankedPolicy
 from sate_gym.runs.run import Run
 
 
 def judging(model, clip, **settings):
-    return TrackPolicy(model, load_config(tracks=clip.parent / "tracks", **settings))
+    return RankedPolicy(model, load_config(ranker="motion", tracks=clip.parent / "tracks", **settings))
 
 
 def strict(metrics):
@@ -24,7 +24,7 @@ def test_a_sweep_gives_what_new_runs_would_with_no_calls(clip, tmp_path, cli):
     strictest = run("run", model := TrueJudge(clip, SIZE), 0.95)
     code, output, _ = cli("tune", tmp_path / "run", "--threshold", "0.1,0.5,0.95", "--json", "--out", tmp_path / "best")
     report = json.loads(output)
-    assert (code, model.calls, report["best"]["referring_threshold"]) == (0, 6, 0.5)
+    assert (code, model.calls, report["best"]["referring_threshold"]) == (0, strictest["usage"]["requests"], 0.5)
     fresh = {0.1: run("low", model, 0.1), 0.5: run("middle", model, 0.5), 0.95: strictest}
     for row in report["sweep"]:
         assert row["strict"]["overall"] == fresh[row["referring_threshold"]]["strict"]["overall"]

@@ -58,6 +58,17 @@ def test_strict_by_hand():
     assert figures["m-HIoU"] == pytest.approx((0.5**0.5 + 0.25) / 2)
 
 
+@given(scenes(), st.integers(1, 5))
+def test_strict_counts_every_unpaired_predicted_track_as_zero(scene, extra):
+    truth = [replace(true, windows=merged(true.windows)) for true in scene[0] if len(true.frames)]
+    assume(truth)
+    bystanders = [track([1, 2], (9000 + 50 * place, 0, 20, 20)) for place in range(extra)]
+    figures = strict.score_query(truth, [*truth, *bystanders, track([], windows=[(1, 2)])])
+    assert [figures[name] for name in ("mIoU", "R1@0.5", "mAP")] == pytest.approx(
+        [len(truth) / (len(truth) + extra)] * 3
+    )
+
+
 def test_strict_pairs_for_the_most_frames_overall():
     left, right = (0, 0, 20, 20), (100, 0, 20, 20)
     truth = [track(range(1, 10), left), track(range(6, 10), right)]

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from scripted_clip import ENV, Saying, write_clip
 
 from sate_agents import evaluate, load_config
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.ranked import RankedPolicy
 from train_grpo.svag.demonstrations import SvagDemonstrations
 
 SVAG = {"prompt": "plain", "num_frames": 2, "max_turns": 1, "batch_size": 2, "accumulation": 1, "warm_steps": 2}
@@ -25,23 +25,24 @@ def test_the_taught_grounding_scores_as_the_truth(small, tmp_path, box_format):
 
 def test_a_judge_is_taught_the_requests_that_it_will_get(small, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    clip, shown = write_clip(tmp_path / "clip"), {"num_frames": 4, "image_size": "150x90"}
+    clip, shown = write_clip(tmp_path / "clip"), {"num_frames": 8, "image_size": "150x90"}
     tracks, taught = str(clip.parent / "tracks"), {"demonstrations": clip, "demonstrate": "judge", "steps": 0}
     recipe = small("svag", decoding="generate", prompt="plain", judge_tracks=tracks, **taught, **shown)
     lessons = [lesson for number in range(4) for lesson in SvagDemonstrations(recipe).turns(number)]
     model = Saying("No.")
-    evaluate(TrackPolicy(model, load_config(tracks=tracks)), ENV, clip, out=tmp_path / "run", progress=False, **shown)
+    policy = RankedPolicy(model, load_config(tracks=tracks, ranker="motion"))
+    evaluate(policy, ENV, clip, out=tmp_path / "run", progress=False, **shown)
 
     def content(request):
         return [(message.text, [picture.digest for picture in message.pictures]) for message in request.messages]
 
     assert all(content(request) in map(content, model.requests) for request, _ in lessons)
-    assert [json.loads(reply)["objects"][0]["score"] for _, reply in lessons] == [1, 0, 1, 0]
+    assert [json.loads(reply)["score"] for _, reply in lessons] == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
     ("demonstrate", "decoding"),
-    [("grounding", "generate"), pytest.param("judge", "generate", marks=pytest.mark.slow), ("crop-judge", "choose")],
+    [("grounding", "generate"), ("judge", "choose")],
 )
 def test_an_svag_warm_start_ends_with_a_command_that_runs(small, tmp_path, cli, monkeypatch, demonstrate, decoding):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -52,5 +53,5 @@ def test_an_svag_warm_start_ends_with_a_command_that_runs(small, tmp_path, cli, 
     adapter = load_file(tmp_path / "out/warm_start/adapter_model.safetensors")
     assert status == 0 and any(weight.any() for name, weight in adapter.items() if "lora_B" in name)
     command = shlex.split(said.partition("Run it with: sate-gym")[2].splitlines()[0])
-    own_tracks = ["--set", "tracks=labels"] * (demonstrate != "grounding")
+    own_tracks = ["--set", "tracks=labels", "--set", "ranker=motion"] * (demonstrate != "grounding")
     assert cli(*command, *own_tracks, "--limit", 1, "--out", tmp_path / "run")[0] == 0

@@ -1,5 +1,5 @@
-"""The `track:` policies, which say which candidates do an action, and when. Start at `policy`.
+"""The `track:` policies, which say which candidates do an action, and when. Start at `ranked`.
 
-`outlined` shows the `judge` every candidate for every query. `ranked` orders them first, with one of the `rankers` or
-by `descriptions`, and has the judge go down that order in `confirming`.
+It orders all candidates, with one of the `rankers` or by `descriptions`. If there is a chat model, that is the `judge`,
+and goes down the order in `confirming`. `policy` turns the scores into an answer.
 """

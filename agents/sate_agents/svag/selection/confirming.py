@@ -11,7 +11,7 @@ from sate_agents.chat import Picture, Reply, Request
 from sate_agents.policy import Episode, EpisodeFailure, run_together
 from sate_agents.svag.ranking import Gallery
 from sate_agents.svag.replies.layouts import Reading
-from sate_agents.svag.selection.judge import Call, Journal, Judge, spread
+from sate_agents.svag.selection.judge import Journal, Judge, spread
 from sate_agents.svag.selection.policy import Windows
 from sate_agents.svag.settings import ConfirmingSettings
 
@@ -57,7 +57,7 @@ class Confirmer:
         headings = [f"{timeline.caption(frame)}, {gallery.position(candidate, frame)}" for frame in frames]
         images = [gallery.scene(candidate, frames), *gallery.crops(candidate, frames)]
         shown = zip(["The scene", *headings], (Picture(np.asarray(image)) for image in images), strict=True)
-        return judge.request(episode, judge.messages(episode, [1], frames, shown), candidate, *frames)
+        return judge.request(episode, judge.messages(episode, frames, shown), candidate, *frames)
 
     def _by_windows(self, candidate: int, scores: NDArray[np.float64]) -> Examination:
         """First the likeliest spans and the whole life; then the crops between a yes and a no."""
@@ -99,8 +99,7 @@ class Confirmer:
 
     def _ask(self, candidate: int, frames: NDArray[np.int64]) -> Generator[Request, Reply, Reading | None]:
         reply = yield self.request(candidate, frames.tolist())
-        call = Call({1: self._gallery.tracks[candidate]}, int(frames[0]), int(frames[-1]), frames)
-        reading, logged = self._judge.read(self._episode, call, reply)
+        reading, logged = self._judge.read(self._episode, self._gallery.tracks[candidate], frames.tolist(), reply)
         self.calls.append(logged)
         return reading
 

@@ -1,9 +1,8 @@
-"""Ask a chat model whether and when candidates do an action. No reply is paid for twice, even if the episode fails."""
+"""Ask a chat model whether and when a candidate does an action. No reply is paid for twice, even after a failure."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from types import TracebackType
 from typing import Any, Self
@@ -30,28 +29,19 @@ from sate_gym.svag.records import Track
 
 YES_OR_NO = {"A": "Yes", "B": "No"}
 VERDICT_TOKENS = 40
-"""About what a reply takes for one candidate."""
+"""About what a reply takes."""
 _FOR_THE_VIDEO = "for the video"
-
-
-@dataclass(frozen=True)
-class Call:
-    """One question to the model, about a span of some candidates' lives."""
-
-    marks: dict[int, Track]
-    """The candidates, by the number that is drawn on them."""
-    first: int
-    last: int
-    frames: NDArray[np.int64]
 
 
 class Judge:
     """A chat model as the `track:` policies ask it. All of an episode's calls make one turn."""
 
-    def __init__(self, model: ChatModel, config: Config, name: str, template: str) -> None:
+    def __init__(self, model: ChatModel, config: Config, name: str) -> None:
+        if config.given.get("time_unit", "").startswith("sampled"):
+            raise SettingError("With track:, crops are headed by their frames. Leave time_unit=sampled out.")
         self.name, self.choosing = name or type(model).__qualname__, config.group(Decoding).decoding == "choose"
         self.max_tokens = config.group(Sampling).max_tokens
-        self.wording = Wording(template, config, [{"choose": self.choosing, "numbers": [1]}])
+        self.wording = Wording("confirming", config, [{"choose": self.choosing}])
         if self.choosing and self.wording.style == "think":
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self.model = Sampled(model, config)
@@ -63,35 +53,37 @@ class Judge:
             "decoding": "choose" if self.choosing else "generate",
         }
 
-    def messages(self, episode: Episode, numbers: list[int], frames: Sequence[int], shown: Shown) -> list[Message]:
-        """The question about the candidates with these numbers, in pictures of these frames."""
-        return self.wording.messages(episode, {"choose": self.choosing, "numbers": numbers}, frames, shown)
+    def messages(self, episode: Episode, frames: Sequence[int], shown: Shown) -> list[Message]:
+        """The question about a candidate, in pictures of these frames."""
+        return self.wording.messages(episode, {"choose": self.choosing}, frames, shown)
 
     def request(self, episode: Episode, messages: list[Message], *call: int) -> Request:
         """`call` tells it from the episode's other requests, and so decides its seed."""
         seed = int(np.random.default_rng([episode.seed, episode.info["index"], *call]).integers(2**31))
         return Request(messages, "".join(YES_OR_NO) if self.choosing else "", seed, stop=episode.stop)
 
-    def read(self, episode: Episode, call: Call, reply: Reply) -> tuple[Reading | None, dict[str, Any]]:
+    def read(
+        self, episode: Episode, track: Track, frames: list[int], reply: Reply
+    ) -> tuple[Reading | None, dict[str, Any]]:
         """A reply's verdicts, or None if it cannot be read, and the call as the run's log holds it."""
         if reply.status == "refused":
             reading = None
         elif self.choosing:
             reading = _read_choice(reply)
         else:
-            timeline = self.wording.timeline(episode, call.frames.tolist())
+            timeline = self.wording.timeline(episode, frames)
             reading = _verdicts(read_grounding(reply.text, timeline, episode.observation["query"]))
         logged = {
-            "tracks": [track.track_id for track in call.marks.values()],
-            "frames": call.frames.tolist(),
+            "tracks": [track.track_id],
+            "frames": frames,
             "reply": reply.text,
             "status": "unreadable" if reply.status == "ok" and reading is None else reply.status,
         }
         return reading, logged | ({"reasoning": reply.reasoning} if reply.reasoning else {})
 
-    def reply_tokens(self, marks: int) -> tuple[int, int]:
-        """Roughly the least and the most for a call about so many candidates."""
-        usual = 1 if self.choosing else VERDICT_TOKENS * marks
+    def reply_tokens(self) -> tuple[int, int]:
+        """Roughly the least and the most for a call."""
+        usual = 1 if self.choosing else VERDICT_TOKENS
         longest = 1 if self.choosing else self.max_tokens or 4 * usual
         return min(usual, longest), longest
 

@@ -1,4 +1,4 @@
-"""`track:ranked`, and `track:SPEC` with a `ranker`, with what they will cost."""
+"""`track:ranked` and `track:MODEL`, with what they will cost."""
 
 import math
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from sate_agents.svag.selection.judge import Journal, Judge
 from sate_agents.svag.selection.policy import SelectingPolicy, Windows
 from sate_agents.svag.selection.rankers import EmbeddingRanker, MotionRanker
 from sate_agents.svag.settings import (
+    SIGLIP,
     ConfirmingSettings,
     CropSettings,
     DescriptionSettings,
@@ -56,11 +57,11 @@ class RankedPolicy(SelectingPolicy):
         self, model: ChatModel | None, config: Config, name: str = "", candidates: Candidates | None = None
     ) -> None:
         self._ranking, self._cropping = config.group(RankingSettings), config.group(CropSettings)
+        named = (self._ranking.ranker or "").strip() or ("motion" if config.blind else SIGLIP)
+        self._ranking = msgspec.structs.replace(self._ranking, ranker=named)
         self.model, self.judge, recorded = model, None, {}
         if model is not None:
-            if config.given.get("time_unit", "").startswith("sampled"):
-                raise SettingError("With a ranker, crops are headed by their frames. Leave time_unit=sampled out.")
-            self.judge, self._confirming = Judge(model, config, name, "confirming"), config.group(ConfirmingSettings)
+            self.judge, self._confirming = Judge(model, config, name), config.group(ConfirmingSettings)
             self.batched, self.concurrency = model.batched, self.judge.concurrency
             recorded = {**self.judge.settings, **msgspec.structs.asdict(self._confirming)}
         self.ranker = self._make_ranker(config)
@@ -131,8 +132,8 @@ class RankedPolicy(SelectingPolicy):
         return scores, order
 
     def _make_ranker(self, config: Config) -> Ranker | Describer:
-        name, judge = (self._ranking.ranker or "").strip(), self.judge
-        if not name or (name.lower() == "describe" and (judge is None or judge.choosing)):
+        name, judge = str(self._ranking.ranker), self.judge
+        if name.lower() == "describe" and (judge is None or judge.choosing):
             raise SettingError(
                 "Without a chat model that writes text, the ranker must be motion, py:file.py:name, or a model that "
                 "matches pictures with text, as in --set ranker=google/siglip2-base-patch16-224."
@@ -197,10 +198,10 @@ class _Estimate:
         if gallery is not None:
             spans = np.sort(np.diff(gallery.starts))[::-1][: settings.shortlist]
             count = min(count, round(sum(map(len, gallery.frames)) / max(1, len(gallery.frames))))
-        tokens = rough_tokens(judge.messages(self._episode, [1], [1] * count, [self._scene, *[self._crop] * count]))
+        tokens = rough_tokens(judge.messages(self._episode, [1] * count, [self._scene, *[self._crop] * count]))
         fewest = min(settings.stop_after, len(spans) if gallery else 1)
         calls = int(spans.sum()) if judge.choosing else len(spans) * (1 + settings.refinements)
-        shortest, longest = judge.reply_tokens(1)
+        shortest, longest = judge.reply_tokens()
         return Usage(fewest * tokens, fewest * shortest, 0, fewest), Usage(calls * tokens, calls * longest, 0, calls)
 
     def describing(self, describer: Describer) -> tuple[Usage, Usage]:

@@ -51,17 +51,23 @@ class Candidates:
         if (files := self._files) is not None:
             size = tuple(episode.observation["video_size"].tolist())
             return self._held.get((name, length), partial(files.read, name, length, size))
-        if (tracker := self._tracker) is not None:
+        if self._tracker is not None:
+            tracker = self._tracker.suited_to(episode.observation["query"])
             with closing(open_video(episode)) as video:
                 track = partial(tracker.tracks, video, length, self.video_digest(episode), self.store, episode.stop)
-                return self._held.get(video.key, track)
+                return self._held.get((video.key, id(tracker)), track)
         return tuple(Track.from_frames(t.track_id, t.frames, t.boxes) for t in episode.labels.tracks if len(t.frames))
 
     def known(self, episode: Episode) -> tuple[Track, ...] | None:
         """The same, or None if the tracker has yet to run."""
-        tracker, store = self._tracker, self.store
-        if tracker is not None and not (store.holds("tracks") and tracker.has_run(self.video_digest(episode), store)):
-            return None
+        if self._tracker is not None:
+            tracker, length = self._tracker.suited_to(episode.observation["query"]), episode.observation["video_length"]
+            with closing(open_video(episode)) as video:
+                store = self.store
+                if not (
+                    store.holds("tracks") and tracker.has_run(video, int(length), self.video_digest(episode), store)
+                ):
+                    return None
         return self.of(episode)
 
     def video_digest(self, episode: Episode) -> str:

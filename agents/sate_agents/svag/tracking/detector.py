@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +12,9 @@ import transformers
 from numpy.typing import NDArray
 from PIL import Image
 
+from sate_agents.models.local.devices import cpu_has_bfloat16
 from sate_agents.svag.pretrained import Pretrained
-from sate_agents.svag.settings import TrackerSettings
+from sate_agents.svag.settings import DETR, TrackerSettings
 from sate_agents.svag.tracking.cache import Table
 from sate_gym.core.errors import SettingError, quoted, require
 from sate_gym.core.images import Pixels, Size
@@ -23,6 +25,16 @@ ACTORS = (
     *("bicycle", "motorcycle", "airplane", "boat", "car", "bus", "truck", "train"),
 )
 """The default classes: the people, animals and vehicles of COCO and OVIS. A bench does no action."""
+BEYOND_COCO = {
+    "giant panda": "panda",
+    "lizard": "lizard|komodo|chameleon|iguana|gecko",
+    "monkey": "monkey|ape|baboon|chimp|chimpanzee|gorilla|macaque",
+    "rabbit": "rabbit|bunny|bunnies|hare",
+    "tiger": "tiger|tigress|lion",
+    "fish": r"\w*fish|shark",
+    "turtle": "turtle|tortoise",
+}
+"""OVIS's animals that are like none of COCO's, with the English words for them. Its poultry and parrots are birds."""
 OVERLAP = 0.25
 """The share of a tile's side that it has in common with its neighbour."""
 EDGE = 0.01
@@ -56,14 +68,22 @@ class Detector:
         usual = _THRESHOLDS.get(kind.model_type, 0.3 if open_vocabulary else 0.5)
         self.threshold = settings.detector_threshold or usual
         """The score that starts a track. Doubtful detections are kept too, as they can carry one on."""
+        self._side = settings.detector_size or (600 if settings.detector == DETR else None)
         self._floor = min(0.1, usual / 3, self.threshold)
         self.identity = {
             "revision": self._pretrained.revision,
-            "size": settings.detector_size,
+            "size": self._side,
             "phrases": self._phrases,
             "floor": self._floor,
         }
         """All that decides what `detect` gives."""
+
+    def lacks_what_is_in(self, sentence: str) -> bool:
+        """Whether a sentence names an animal that is among the default classes, but not among this detector's."""
+        if self.classes is None or self._settings.detector_classes:
+            return False
+        lacking = [words for name, words in BEYOND_COCO.items() if name not in self.classes.values()]
+        return any(re.search(rf"\b(?:{words})(?:e?s)?\b", sentence, re.I) for words in lacking)
 
     def detect(self, frame: Pixels) -> Table:
         """Rows of left, top, right, bottom, score and class, in the frame's pixels."""
@@ -78,6 +98,7 @@ class Detector:
             model_class, find = transformers.AutoModelForZeroShotObjectDetection, self._find_phrases
         cure = "Check detector_size and detector_classes"
         with self._pretrained.running(transformers.AutoProcessor, model_class, cure) as (processor, model):
+            _hasten(model)
             columns = find(processor, model, Image.fromarray(frame))
         return np.column_stack([column.cpu().double().numpy() for column in columns])
 
@@ -90,7 +111,7 @@ class Detector:
 
     def _find_classes(self, processor: Any, model: Any, image: Image.Image) -> list[torch.Tensor]:
         resizing = {}
-        if (side := self._settings.detector_size) and processor.size.get("height"):  # trained on squares, as RT-DETR is
+        if (side := self._side) and processor.size.get("height"):  # trained on squares, as RT-DETR is
             resizing["size"] = {"height": side, "width": side}
         elif side:
             longest = math.ceil(side * max(image.size) / min(image.size))
@@ -114,6 +135,18 @@ class Detector:
             )
         wanted = set(asked or ACTORS)
         return {number: name for number, name in labels.items() if {name, _SPELLINGS.get(name)} & wanted} or None
+
+
+def _hasten(model: Any) -> None:
+    """Multiply in bfloat16 on a CPU that can. The heads stay in float32, or boxes would move in steps of 8 pixels.
+
+    Other families refine their boxes inside the trunk, and are left as they are.
+    """
+    trunk = model.base_model
+    suited = model.config.model_type in ("detr", "owlvit") and model.device.type == "cpu"
+    if suited and "forward" not in vars(trunk) and cpu_has_bfloat16():
+        trunk.to(memory_format=torch.channels_last)
+        trunk.forward = torch.autocast("cpu", torch.bfloat16)(trunk.forward)
 
 
 def detect_in_tiles(detect: Callable[[Pixels], Table], frame: Pixels, across: int) -> Table:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import supervision
 import trackers
+from msgspec.structs import replace
 
 from sate_agents.policy import check_not_stopped
 from sate_agents.svag.settings import USUAL_FPS, TrackerSettings
 from sate_agents.svag.tracking.cache import Table, TableStore, as_tracks
 from sate_agents.svag.tracking.detector import Detector, detect_in_tiles
+from sate_gym.core.cache import Cache
 from sate_gym.core.video import Video
 from sate_gym.svag.records import Track
 
@@ -22,6 +24,9 @@ FRAMES_PER_ENTRY = 32
 """Detections are saved in pieces, so that an interrupted pass over a long video goes on where it stopped."""
 DUPLICATE_IOU = 0.7
 LEAST_DETECTIONS = 3
+DETECTIONS_A_SECOND = 8
+CROWD_TILES, CROWD_SIDE, CROWD_GAIN = 3, 1000, 10
+"""So many tiles are tried on frames whose longer side is over this, and kept if they add so many objects to a frame."""
 
 
 class VideoTracker:
@@ -31,46 +36,83 @@ class VideoTracker:
     """
 
     def __init__(self, settings: TrackerSettings) -> None:
-        self._detector, self._tiles, self._tracking = Detector(settings), settings.detector_tiles, settings
-        identity = self._detector.identity | ({"tiles": self._tiles} if self._tiles > 1 else {})
-        self._identity = {**identity, "detector": settings.detector}
-        self.settings = {
+        self._detector, self._tracking = Detector(settings), settings
+        self._identity = {**self._detector.identity, "detector": settings.detector}
+        self._fixed = {
             "detector": settings.detector,
-            **{f"detector_{name}": value for name, value in identity.items()},
+            **{f"detector_{name}": value for name, value in self._detector.identity.items()},
             "detector_classes": sorted((self._detector.classes or {}).values()) or "all",
             "detector_threshold": self._detector.threshold,
-            "detect_every": settings.detect_every,
             "tracker": settings.tracker,
         }
+        chosen = {name: getattr(settings, name) or "auto" for name in ("detect_every", "detector_tiles")}
+        self.settings = {**self._fixed, **chosen, "open_detector": settings.open_detector}
+        self._others: Cache[VideoTracker] = Cache(1, lambda _: 0)
 
-    def has_run(self, content: str, store: TableStore) -> bool:
-        return store.holds("tracks", self._key(content))
+    def suited_to(self, sentence: str) -> "VideoTracker":
+        """This tracker, or one with the open-vocabulary detector if the sentence is about what this one cannot find."""
+        if not (name := self._tracking.open_detector) or not self._detector.lacks_what_is_in(sentence):
+            return self
+        settings = replace(self._tracking, detector=name, detector_size=None, detector_threshold=None)
+        return self._others.get(name, partial(VideoTracker, settings))
+
+    def has_run(self, video: Video, length: int, content: str, store: TableStore) -> bool:
+        if self._needs_trial(video) and not store.holds("trials", self._trial_key(content)):
+            return False
+        tiles = self._tiles(video, length, content, store, threading.Event())
+        return store.holds("tracks", self._key(video, content, tiles))
 
     def tracks(
         self, video: Video, length: int, content: str, store: TableStore, stop: threading.Event
     ) -> tuple[Track, ...]:
+        tiles = self._tiles(video, length, content, store, stop)
+
         def track() -> Table:
-            frames = sorted({*range(1, length + 1, self._tracking.detect_every), length})
+            frames = sorted({*range(1, length + 1, self._every(video)), length})
             pieces = []
             for start in range(0, len(frames), FRAMES_PER_ENTRY):
                 some = frames[start : start + FRAMES_PER_ENTRY]
-                key = {**self._identity, "video": content, "frames": some}
-                pieces.append(store.get("detections", key, partial(self._detect, video, some, stop), stop))
-            found = np.concatenate(pieces)
-            if self._detector.classes is not None:
-                found = found[np.isin(found[:, 6], list(self._detector.classes))]
+                key = {**self._identity, "video": content, "frames": some} | ({"tiles": tiles} if tiles > 1 else {})
+                pieces.append(store.get("detections", key, partial(self._detect, video, some, tiles, stop), stop))
+            found = self._wanted(np.concatenate(pieces))
             return link(found[:, :6], frames, video.fps, self._tracking.tracker, self._detector.threshold)
 
-        return as_tracks(store.get("tracks", self._key(content), track, stop))
+        return as_tracks(store.get("tracks", self._key(video, content, tiles), track, stop))
 
-    def _key(self, content: str) -> dict[str, Any]:
-        return {**self.settings, "video": content, "library": metadata.version("trackers")}
+    def _every(self, video: Video) -> int:
+        return self._tracking.detect_every or max(1, round(video.fps / DETECTIONS_A_SECOND))
 
-    def _detect(self, video: Video, frames: Sequence[int], stop: threading.Event) -> Table:
+    def _needs_trial(self, video: Video) -> bool:
+        return self._tracking.detector_tiles is None and max(video.size) > CROWD_SIDE
+
+    def _tiles(self, video: Video, length: int, content: str, store: TableStore, stop: threading.Event) -> int:
+        """Tiles take seven times as long, so by default they are tried on two frames first."""
+        if not self._needs_trial(video):
+            return self._tracking.detector_tiles or 1
+
+        def counts() -> Table:
+            frames = [1 + length // 3, 1 + 2 * length // 3]
+            passes = (self._wanted(self._detect(video, frames, tiles, stop)) for tiles in (1, CROWD_TILES))
+            return np.array([[(found[:, 5] >= self._detector.threshold).sum() / len(frames) for found in passes]])
+
+        whole, tiled = store.get("trials", self._trial_key(content), counts, stop)[0]
+        return CROWD_TILES if tiled - whole >= CROWD_GAIN else 1
+
+    def _trial_key(self, content: str) -> dict[str, Any]:
+        return {**self._fixed, "video": content, "tracker": None}
+
+    def _key(self, video: Video, content: str, tiles: int) -> dict[str, Any]:
+        key = {**self._fixed, "detect_every": self._every(video), "video": content}
+        return key | {"library": metadata.version("trackers")} | ({"detector_tiles": tiles} if tiles > 1 else {})
+
+    def _wanted(self, found: Table) -> Table:
+        return found if self._detector.classes is None else found[np.isin(found[:, 6], list(self._detector.classes))]
+
+    def _detect(self, video: Video, frames: Sequence[int], tiles: int, stop: threading.Event) -> Table:
         pieces = []
         for number in frames:
             check_not_stopped(stop)
-            found = detect_in_tiles(self._detector.detect, video.frame(number, video.size), self._tiles)
+            found = detect_in_tiles(self._detector.detect, video.frame(number, video.size), tiles)
             pieces.append(np.column_stack([np.full(len(found), number), found]))
         return np.concatenate(pieces)
 

@@ -6,23 +6,22 @@ from scripted_clip import ENV, Saying, play
 
 from sate_agents import EpisodeFailure, Reply, Usage, evaluate, load_config
 from sate_agents.rollout import Rollout
-from sate_agents.svag.selection.outlined import TrackPolicy
+from sate_agents.svag.selection.ranked import RankedPolicy
 from sate_gym.runs.episode_set import EpisodeSet
-
-SMALL = {"num_frames": 4, "image_size": (200, 200), "limit": 1}  # the frames shown are 1, 14, 27 and 40
-
-
-def test_a_judges_numbers_count_the_frames_of_its_own_call(clip, tmp_path):
-    settings = {"tracks": clip.parent / "tracks", "time_unit": "sampled", **SMALL}
-    _, (turn,) = play("track:py:scripted_clip:second_half", clip, tmp_path / "run", **settings)
-    assert [score["windows"] for score in turn.details["scores"]] == [[[21, 40, 0.9]]] * 2 + [[[29, 40, 0.9]]]
 
 
 def test_a_failed_call_fails_the_episode_and_no_reply_is_paid_for_twice(clip, tmp_path, own_cache):
     def respond(body):
         return error(503, "busy") if len(server.requests) == 3 else completion('{"score": 0.9}')
 
-    settings = {"tracks": clip.parent / "tracks", "retries": 0, "num_frames": 2, "limit": 1, "progress": False}
+    settings = {
+        "tracks": clip.parent / "tracks",
+        "ranker": "motion",
+        "retries": 0,
+        "num_frames": 2,
+        "limit": 1,
+        "progress": False,
+    }
     with ChatServer(respond) as server:
         failed = evaluate("track:vllm:judge", ENV, clip, out=tmp_path / "run", base_url=server.url, **settings)
         assert (failed.metrics["total_samples"], list(failed.failures)) == (0, [0])
@@ -33,7 +32,7 @@ def test_a_failed_call_fails_the_episode_and_no_reply_is_paid_for_twice(clip, tm
 
 
 def judging(model, clip, **settings):
-    return TrackPolicy(model, load_config(tracks=clip.parent / "tracks", **settings))
+    return RankedPolicy(model, load_config(tracks=clip.parent / "tracks", ranker="motion", **settings))
 
 
 def test_no_call_is_made_once_the_run_is_stopping(clip):
@@ -52,15 +51,15 @@ def test_an_unreadable_verdict_is_reported_and_selects_nothing(clip, tmp_path):
     metrics, (turn,) = play(policy, clip, tmp_path / "run", num_frames=2, limit=1)
     assert [answered["windows"] for answered in turn.action["answer"]] == [[[1, 40, 1]], [[16, 40, 0.1]]]
     assert metrics["replies"] == {"unreadable": 1}
-    assert metrics["candidates"] == {"total": 3, "unasked": 0, "selected": 2, "calls": 3, "faulty_replies": 1}
+    assert metrics["candidates"].items() >= {"total": 3, "selected": 2, "calls": 3, "faulty_replies": 1}.items()
 
 
 def test_a_local_model_gives_probabilities(clip, tmp_path):
     from tiny_models import save_tiny_model
 
     spec = f"track:hf:{save_tiny_model('idefics3', tmp_path / 'checkpoint')}"
-    settings = {"tracks": clip.parent / "tracks", "decoding": "choose", "max_spans": 2, "num_frames": 2, "limit": 1}
+    settings = {"tracks": clip.parent / "tracks", "decoding": "choose", "ranker": "motion", "num_frames": 2, "limit": 1}
     metrics, (turn,) = play(spec, clip, tmp_path / "run", dtype="float32", **settings)  # 16 bits would give ties
     scores = [window[2] for entry in turn.details["scores"] for window in entry["windows"]]
-    assert metrics["usage"]["requests"] == len(set(scores)) == 6
+    assert metrics["usage"]["requests"] == len(set(scores)) == 3
     assert all(0 < score < 1 for score in scores)

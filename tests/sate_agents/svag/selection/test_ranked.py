@@ -1,5 +1,5 @@
 import pytest
-from scripted_clip import ENV, play
+from scripted_clip import ENV, SIZE, TrueJudge, play
 
 from sate_agents import EpisodeFailure, estimate, evaluate, load_config
 from sate_agents.svag.ranking import Ranker
@@ -61,6 +61,25 @@ def test_an_estimate_holds_the_run_and_narrows_once_the_video_is_described(crowd
     after = estimate(ranking(Onlooker(), crowd), ENV, crowd, **SMALL_ENV)
     assert before.least.input_tokens <= metrics["usage"]["input_tokens"] <= before.most.input_tokens
     assert before.most.requests - after.most.requests == pytest.approx(PEOPLE, abs=QUERIES)
+
+
+@pytest.mark.parametrize("decoding", ["generate", "choose"])
+def test_a_true_judge_beats_the_floor_and_every_call_is_counted(clip, tmp_path, decoding):
+    floor, _ = play("track:all", clip, tmp_path / "all", tracks=clip.parent / "tracks", num_frames=1)
+    settings = {"ranker": "motion", "decoding": decoding, "crop_every": 2, "span_crops": 5, "stop_after": 3}
+    model = TrueJudge(clip, SIZE)
+    metrics, _ = play(ranking(model, clip, **settings), clip, tmp_path / "run", num_frames=8)
+    assert strict(floor) < 50 < 70 < strict(metrics) and metrics["usage"]["requests"] == model.calls
+    assert (floor["access"], metrics["access"], floor["usage"]["requests"]) == ("whole-video", "whole-video", 0)
+
+
+def test_the_plumbing_loses_little_on_real_clips(shared, tmp_path):
+    clips = shared / "data" / "clips"
+    config = load_config(tracks=clips / "mot" / "{video}" / "gt.txt", ranker="motion", crop_every=4)
+    policy = RankedPolicy(TrueJudge(clips / "ground_truth.json", (640, 480)), config)
+    metrics, _ = play(policy, clips / "ground_truth.json", tmp_path / "run", image_size="64x48")
+    assert strict(metrics) > 90
+    assert metrics["access"] == "labels"
 
 
 class Highest(Ranker):
