@@ -13,6 +13,7 @@ from sate_agents.chat import Picture, Reply
 from sate_gym import Action
 from sate_gym.runs.leaderboard import build_tables, read_entries, write_leaderboard
 from sate_gym.runs.report import write_report
+from sate_gym.sate.records import Leap
 from sate_gym.svag import answer
 
 
@@ -53,6 +54,7 @@ def test_the_pictures_on_show_are_those_that_were_sent(screen, hall, address, tm
         ("passive", {"fixed_views": 2}, 2, "Views given: 3, 1"),
         ("active", {"blind": True}, 0, "Path: 1"),
         ("active", {"all_views": True}, 4, "Path: 1 → 2 → 3 → 4"),
+        ("active", {"fixed_views": 3, "keep_views": 1}, 1, "Path: 1 → 2 → 3"),
     ]:
         folder = run(Counter("Answer: A"), hall, tmp_path / f"{setting}{sent}", setting, limit=1, **settings)
         screen.open(write_report(folder, pictures=True).as_uri())
@@ -64,6 +66,13 @@ def test_the_pictures_on_show_are_those_that_were_sent(screen, hall, address, tm
     assert screen.each(".pills .pill")[0] == "Wrong: asked to move when it could not"
     assert screen.each(".turn .pill") == ["imposed", "← left", "asks to move"]
     assert not any(words in screen.inner_text("main").lower() for words in ("readable", "stopped"))
+
+
+def test_a_leap_and_a_stretched_picture_are_drawn_as_they_were(page, hall, tmp_path):
+    folder = run(Scripted(moves=[Leap.FAR_LEFT]), hall, tmp_path / "run", limit=1, reach=2, stretch=True)
+    page.goto(write_report(folder, pictures=True).as_uri())
+    assert (page.inner_text(".ring p"), page.inner_text(".turn .pill")) == ("Path: 1 → 3", "← two left")
+    assert page.eval_on_selector("#episode img", "image => image.naturalWidth") == 64
 
 
 def test_the_page_says_at_what_size_it_stores_pictures(screen, fixed, address, tmp_path):
@@ -79,6 +88,7 @@ def test_the_viewer_zooms_and_back_only_closes_it(screen, address):
     def width():
         return screen.box("dialog img")["width"]
 
+    screen.goto("data:text/html,Another page")
     screen.open(address)
     link, small = screen.url, screen.box(".turn:nth-child(2) img")["width"]
     screen.tap(".turn:nth-child(2) .zoom")
@@ -109,7 +119,7 @@ def test_the_viewer_zooms_and_back_only_closes_it(screen, address):
     screen.until("#episode", "Question 0")
     time.sleep(0.2)
     screen.go_back()  # closing it left no step behind
-    assert screen.url != link
+    assert screen.url.startswith("data:")
 
 
 def test_search_marks_its_hits_and_keys_work_after_a_dropdown(screen, address):
