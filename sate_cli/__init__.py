@@ -12,7 +12,7 @@ from sate_cli.data import check, download, draft, egoexo, episodes, from_rig, ge
 from sate_cli.evaluate import evaluate, grid, merge, play
 from sate_cli.options import Command
 from sate_cli.results import leaderboard, report, score, submit
-from sate_cli.svag import ground, svag, svag_stats, tune
+from sate_cli.svag import ground, rescore, svag, svag_stats, tune
 from sate_gym.core.errors import plain_errors
 from sate_gym.core.references import load_module
 from train_grpo.command import train
@@ -33,7 +33,7 @@ _add(app, "Evaluate", eval=evaluate, grid=grid, calibrate=calibrate, score=score
 _add(app, "Compare and publish", report=report, leaderboard=leaderboard, explore=explore, diff=diff, submit=submit)
 app.add_typer(figure, name="figure", rich_help_panel="Compare and publish")
 _add(app, "Train", train=train)
-_add(app, "Find actions in video", ground=ground, tune=tune)
+_add(app, "Find actions in video", ground=ground, tune=tune, rescore=rescore)
 _add(app, "Make a human baseline", play=play, merge=merge)
 app.add_typer(data, name="data", rich_help_panel="Get data")
 _add(data, "Any data", check=check, generate=generate)

@@ -1,4 +1,4 @@
-"""The commands that only SVAG has: `ground`, `tune`, `data svag` and `data svag-stats`."""
+"""The commands that only SVAG has: `ground`, `tune`, `rescore`, `data svag` and `data svag-stats`."""
 
 import json
 from contextlib import closing
@@ -33,10 +33,10 @@ Files = Annotated[
 def ground(
     video: Annotated[Path, Argument(metavar="VIDEO", help="A video file, or a folder of its frames.")],
     sentence: Annotated[str, Argument(metavar="SENTENCE", help='The action, such as "A dog jumps".')],
-    policy: Annotated[
-        str, Option(metavar="SPEC", help="A model such as openai:MODEL, track:SPEC, track:ranked or track:all.")
-    ],
     out: Annotated[Path, Option(metavar="FILE.mp4", help="The video with boxes and a timeline.")],
+    policy: Annotated[
+        str, Option(metavar="SPEC", help="track:ranked, track:all, track:MODEL, or a model such as openai:MODEL.")
+    ] = "track:ranked",
     tracks: Annotated[
         Path | None,
         Option(metavar="FILE", help="The tracks, as .json or MOTChallenge .txt. By default, JSON beside the video."),
@@ -68,7 +68,7 @@ def ground(
 
 
 def tune(
-    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run of --policy track:SPEC.")],
+    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run of track:ranked or track:MODEL.")],
     threshold: Annotated[
         str | None, Option(metavar="LIST", help="Referring thresholds, such as 0.1,0.3. By default 0 to 0.9.")
     ] = None,
@@ -113,6 +113,25 @@ def tune(
     if out is not None:
         tuner.write(out.expanduser(), chosen["referring_threshold"], chosen["temporal_nms"])
         tell(f"Wrote the run {out}.")
+
+
+def rescore(
+    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run of SVAG-Grounding-v0.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the copy, which eval can resume.")],
+    data: Annotated[str | None, Option(metavar="PATH", help="The run's annotations, if they have moved.")] = None,
+    videos: Videos = None,
+) -> None:
+    """Score an earlier SVAG run's answers again, by the current strict rule.
+
+    It writes a new run, and calls no model.
+    """
+    from sate_agents.svag.rescoring import Rescorer
+    from sate_gym.runs.results import print_results
+    from sate_gym.runs.run import Run
+
+    earlier = Run(run.expanduser())
+    print_results(Rescorer(earlier, data, videos).write(out.expanduser(), earlier.episodes, {}))
+    tell(f"Wrote the run {out}.")
 
 
 def _shares(flag: str, text: str | None) -> tuple[float, ...]:

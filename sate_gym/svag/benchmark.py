@@ -24,7 +24,7 @@ from sate_gym.svag.data.query_files import json_chunks
 from sate_gym.svag.data.source import FileSource
 from sate_gym.svag.env import GroundingEnv
 from sate_gym.svag.records import Query
-from sate_gym.svag.results import logged_outcome, run_figures, run_text
+from sate_gym.svag.results import STRICT_RULE, logged_outcome, run_figures, run_text
 
 QUERIES = "queries.json"
 """The file in a run's folder that lists the queries, without their tracks."""
@@ -47,7 +47,7 @@ class SvagBenchmark(SourceBenchmark):
 
     def adopt(self, env: GroundingEnv) -> None:
         super().adopt(env)
-        self._source = env.source
+        self._source, self.settings = env.source, self.settings | STRICT_RULE
         original = env.source.original if env.shuffle_queries else env.source
         self._listed = original.listed if isinstance(original, FileSource) else []
         labelled = {query.dataset for query in self._listed if query.has_boxes}

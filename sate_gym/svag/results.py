@@ -1,5 +1,6 @@
 """What the log of an SVAG run keeps of each episode, and the figures and answers that are read back from it."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -21,6 +22,12 @@ from sate_gym.svag.records import Query
 from sate_gym.svag.statistics import Groupings
 from sate_gym.svag.submission import leaderboard_form
 
+STRICT_RULE = {"strict_rule": 2}
+"""Stands among a run's `env_settings`. Runs without it left unpaired predicted tracks out of the temporal means."""
+EARLIER_RULE = (
+    "The strict figures are by the earlier rule, under which extra tracks cost nothing in mIoU. "
+    "`sate-gym rescore` gives those of the current one."
+)
 WINDOW_MODES = ("window", "instances", "given")
 """The values of a policy's `mode` in which it finds no boxes itself, and is judged by the box-free figures."""
 
@@ -54,6 +61,8 @@ class LoggedQuery(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """The box-free figures, where the dataset has true windows but no true boxes."""
     referents: int | None = None
     """How many true tracks the query has, if that is known."""
+    truth: str = ""
+    """A digest of the true tracks' ids and windows, which paraphrases share."""
 
 
 def logged_outcome(query: Query, infos: Sequence[dict[str, Any]], with_boxes: bool) -> dict[str, Any]:
@@ -83,8 +92,14 @@ def logged_outcome(query: Query, infos: Sequence[dict[str, Any]], with_boxes: bo
         marks=marks,
         window_marks=window_marks,
         referents=query.referents,
+        truth=_digest(query) if marks else "",
     )
     return dict(msgspec.to_builtins(facts))
+
+
+def _digest(query: Query) -> str:
+    content = sorted((track.track_id, np.unique(track.windows, axis=0).tolist()) for track in query.tracks)
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:8]
 
 
 def _logged_score(facts: LoggedQuery) -> QueryScore:
@@ -168,6 +183,11 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
         "avg_reward": fmean(rewards) if rewards else None,
         **figures,
         "windows_only": run.manifest.policy_settings.get("mode") in WINDOW_MODES,
+        **{
+            name: value
+            for name, value in run.manifest.env_settings.items()
+            if name in (*STRICT_RULE, "shuffle_queries")
+        },
         **_diagnostics(details),
         "inference_time_hours": run.manifest.seconds / 3600,
         **standing,
@@ -180,7 +200,9 @@ def run_text(metrics: dict[str, Any]) -> str:
         return "No episode has finished."
     played = f"{metrics['total_samples']:,} episodes, of {metrics['avg_steps']:.2f} steps on average"
     notes, windows_only = _diagnostics_text(metrics), metrics.get("windows_only", False)
+    notes += ["This is the blind control: each query was asked with another sentence."] * ("shuffle_queries" in metrics)
     if metrics["scored"]:
+        notes += [EARLIER_RULE] * ("strict_rule" not in metrics)
         summary = f"{played}; {metrics['unscored']:,} unscored. Mean reward: {metrics['avg_reward']:.3f}"
         if windows_only:
             notes.insert(0, "The model was asked only when, so the box-free figures are the ones to report.")
@@ -249,7 +271,7 @@ def _diagnostics_text(metrics: Mapping[str, Any]) -> list[str]:
     if counts := metrics.get("candidates"):
         lines.append("Candidates: {selected:,} of {total:,} selected, over all queries.".format(**counts))
         remarks = {
-            "unasked": "{unasked:,} of {total:,} candidates were not judged. Set a ranker, or raise max_calls.",
+            "unasked": "{unasked:,} of {total:,} candidates were not judged.",
             "undescribed": "{undescribed:,} of {total:,} candidates had no readable description, and were ranked last.",
             "full_shortlists": "In {full_shortlists:,} queries, the shortlist ended while candidates were still being "
             "confirmed. Raise shortlist to go on.",

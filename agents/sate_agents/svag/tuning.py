@@ -1,6 +1,5 @@
 """Select again from a `track:` run's saved scores, with other thresholds and no new model calls."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import product
@@ -10,16 +9,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from sate_agents.rollout import Rollout
+from sate_agents.svag.rescoring import Rescorer
 from sate_agents.svag.selection.policy import select, with_windows
 from sate_agents.svag.tracking.candidates import kept_candidates
-from sate_gym.core.errors import DataError, SettingError
-from sate_gym.runs.episode_set import EpisodeSet
+from sate_gym.core.errors import DataError
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.run import EPISODES, Run
-from sate_gym.runs.stored import MANIFEST
-from sate_gym.runs.writer import Rank, RunWriter
-from sate_gym.svag.actions import answer, answered_tracks
+from sate_gym.svag.actions import answer, answered_tracks, to_json
 from sate_gym.svag.figures import REPORTS, QueryScore
 from sate_gym.svag.records import TRACK_IDS, Track
 from sate_gym.svag.submission import leaderboard_form
@@ -50,14 +46,7 @@ class Tuner:
             raise DataError(
                 f"{folder}: holds no scores of candidates. Give a run of track:SPEC with finished episodes."
             )
-        options = {**manifest.env_settings, "videos": videos, "skip_missing": bool(manifest.data.skipped)}
-        self._episodes = EpisodeSet(manifest.env, data or manifest.data.name, options)
-        self._benchmark = self._episodes.parts[0]
-        if self._benchmark.summary.fingerprint != manifest.data.fingerprint:
-            raise DataError(
-                f"{self._benchmark.summary.name}: is not the data that {folder} was run on. "
-                "Give that run's annotations with --data, and its videos with --videos."
-            )
+        self._rescorer = Rescorer(self.run, data, videos)
         self._candidates = lru_cache(8)(partial(kept_candidates, track_cache))
 
     def sweep(
@@ -72,7 +61,7 @@ class Tuner:
         for episode, judged in self._judged():
             if episode.outcome.get("marks") is None:
                 continue
-            query, known = self._benchmark.labels(episode.index), {}
+            query, known = self._rescorer.benchmark.labels(episode.index), {}
             for own, pair in zip(scores, pairs, strict=True):
                 tracks = select(judged, *pair)
                 key = tuple((track.track_id, track.windows.tobytes()) for track in tracks)
@@ -88,40 +77,14 @@ class Tuner:
 
     def write(self, out: Path, threshold: float, nms: float) -> dict[str, Any]:
         """Write the run that these settings would have given, and return its metrics. `sate-gym eval` can resume it."""
-        if out.resolve() == self.run.folder.resolve():
-            raise SettingError(f"{out}: is the run that is being tuned. Give a new folder for --out.")
-        before, benchmark = self.run.manifest, self._benchmark
-        settings = {**before.policy_settings, "referring_threshold": threshold, "temporal_nms": nms}
-        plan = (range(before.planned) if benchmark.indices is None else benchmark.indices)[: before.planned]
-        self._check_is_no_other_runs(out)
-        writer = RunWriter(out, replace(before, policy_settings=settings), self._episodes, plan, Rank())
-        try:
-            for episode, judged in self._judged():
-                if episode.index not in writer.before:
-                    rollout = Rollout(self._episodes, episode.index, "observations", before.seed, threading.Event())
-                    turn, tracks = episode.turns[-1], select(judged, threshold, nms)
-                    details = {**turn.details, "selected": len(tracks), TRACK_IDS: [one.track_id for one in tracks]}
-                    rollout.advance(replace(turn, action=answer(tracks), details=details))
-                    rollout.close()
-                    if rollout.record is not None:
-                        writer.add_episode(replace(rollout.record, seconds=episode.seconds))
-        finally:
-            _, metrics = writer.close(played=False)
-        if writer.trouble:
-            raise writer.trouble
-        return metrics
 
-    def _check_is_no_other_runs(self, out: Path) -> None:
-        """Two runs with the same settings may hold other replies, as when a model's sampling has no seed."""
-        if not (out / MANIFEST).is_file():
-            return
-        scores = {episode.index: episode.turns[-1].details.get("scores") for episode in self.run.episodes()}
-        for episode in Run(out).episodes():
-            if episode.index not in scores or episode.turns[-1].details.get("scores") != scores[episode.index]:
-                raise SettingError(
-                    f"{out}: holds episodes that do not come from {self.run.folder}, such as index {episode.index}. "
-                    "Give a new folder for --out."
-                )
+        def selected_again() -> Iterator[EpisodeRecord]:
+            for episode, judged in self._judged():
+                turn, tracks = episode.turns[-1], select(judged, threshold, nms)
+                details = {**turn.details, "selected": len(tracks), TRACK_IDS: [one.track_id for one in tracks]}
+                yield replace(episode, turns=[replace(turn, action=to_json(answer(tracks)), details=details)])
+
+        return self._rescorer.write(out, selected_again, {"referring_threshold": threshold, "temporal_nms": nms})
 
     def _judged(self) -> Iterator[tuple[EpisodeRecord, list[Track]]]:
         for episode in self.run.episodes():

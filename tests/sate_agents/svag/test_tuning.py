@@ -6,6 +6,7 @@ from scripted_clip import SIZE, Saying, TrueJudge, play
 
 from sate_agents import load_config
 from sate_agents.svag.selection.ranked import RankedPolicy
+from sate_gym.runs.leaderboard import build_tables, read_entries
 from sate_gym.runs.run import Run
 
 
@@ -77,3 +78,18 @@ def test_a_tuned_run_is_never_taken_for_that_of_another(clip, tmp_path, cli, mon
     tune = "--threshold", "0.5", "--nms", "0.7", "--out", tmp_path / "tuned"
     assert [cli("tune", tmp_path / "first", *tune)[0] for _ in range(2)] == [0, 0]
     assert "do not come from" in cli("tune", tmp_path / "second", *tune)[2]
+
+
+def test_a_stored_run_keeps_its_figures_and_is_ranked_with_new_ones_only_once_scored_again(stored, cli):
+    run = Run("run-589037d")
+    log = (run.folder / "episodes.jsonl").read_bytes()
+    play("track:all", "clip/truth.json", "new", detector="detector", track_cache="cache", **run.manifest.env_settings)
+    assert "by the earlier rule" in cli("score", run.folder)[1]
+    assert [len(table.rows) for table in build_tables(read_entries([run.folder, "new"]))] == [1] * 4
+    for _ in range(2):
+        status, said, _ = cli("rescore", run.folder, "--out", "again")
+        assert status == 0 and "strict" in said and "earlier rule" not in said
+    assert [len(table.rows) for table in build_tables(read_entries(["again", "new"]))] == [2] * 2
+    assert [episode.turns for episode in Run("again").episodes()] == [episode.turns for episode in run.episodes()]
+    assert "do not come from" in cli("rescore", "new", "--out", "again")[2]
+    assert (run.folder / "episodes.jsonl").read_bytes() == log
