@@ -5,7 +5,7 @@ const CONDUCT = {
   "Gave no track": (episode) => !episode.predicted.length,
 };
 const OPEN_LANES = 8;
-const FRAMES_NOTE = "These frames are read from the video to show the boxes, and need not be those that were sent.";
+const FRAMES_NOTE = `These frames are chosen to show the boxes, and need not be those that were sent. ${DATA.stored}`;
 let stepFrame = () => {};
 
 function onKey(event) {

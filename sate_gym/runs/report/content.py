@@ -208,8 +208,10 @@ class Album:
 
     def stored_text(self, sent: Size | None, width: int | None = None) -> str:
         """How the page's pictures compare with those that the policy got, which were of the size `sent`."""
-        if sent is None or not self:
+        if not self:
             return ""
+        if sent is None:
+            return f"Pictures are stored here at most {self._width(width)} pixels wide."
         stored, size = scaled(sent, self._width(width)), "{}×{}".format
         if stored == sent:
             return f"Pictures were sent at {size(*sent)}, and are stored here at that size, as JPEG."

@@ -194,11 +194,11 @@ def test_a_predicted_track_goes_by_the_models_id(screen, tmp_path, blind):
 
 @pytest.fixture(scope="module")
 def board(data, tmp_path_factory):
-    """Along a setting with a long name, with a difference whose interval leaves out 0."""
+    """A long name along a setting, with a difference whose interval leaves out 0."""
     folder = tmp_path_factory.mktemp("board")
     policy = Scripted(moves=[Action.LEFT] * 2)
-    runs = [run(policy, data, folder / str(penalty), step_penalty=penalty) for penalty in (0.125, 0.5)]
-    tables = build_tables(read_entries([f"hf:Qwen/Qwen2.5-VL-7B-Instruct={one}" for one in runs]), by="step_penalty")
+    runs = [run(policy, data, folder / str(turns), max_turns=turns) for turns in (2, 8)]
+    tables = build_tables(read_entries([f"hf:Qwen/Qwen2.5-VL-7B-Instruct={one}" for one in runs]), by="max_turns")
     return write_leaderboard(tables, folder / "board.html").as_uri()
 
 
@@ -208,6 +208,7 @@ def test_a_table_along_a_setting_keeps_the_setting_and_the_figure_in_sight(scree
     for table in ("table", "h3 ~ .scroll table"):
         screen.evaluate(f"document.querySelector('{table}').scrollIntoView()")
         assert all(screen.shows(f"{table} tbody tr > :nth-child({place})") for place in (2, 3, 4))
+    assert screen.inner_text("h3 ~ .scroll tbody tr > :nth-child(4)").endswith("*")
     wide = screen.each(".scroll", "node.scrollWidth > node.clientWidth")
     assert screen.each(".more", "node.checkVisibility()") == wide and (wide[0] or not screen.phone)
     screen.evaluate("document.querySelector('table tbody tr > :last-child').scrollIntoView()")
