@@ -6,9 +6,12 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+USUAL = {"prompt_tokens": 1000, "completion_tokens": 10}
+
 
 def completion(text, finish="stop", usage=None, **message):
-    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010} if usage is None else usage
+    """Without `usage`, the server counts 10 tokens out, and 1,000 in for each picture or for a text without any."""
+    usage = USUAL if usage is None else usage
     choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": text, **message}}
     return 200, {"choices": [choice], "usage": usage}, {}
 
@@ -63,6 +66,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         status, content, headers = response
+        if isinstance(content, dict) and content.get("usage") is USUAL:
+            tokens = 1000 * max(1, raw.count(b"data:image/"))
+            content = content | {"usage": USUAL | {"prompt_tokens": tokens, "total_tokens": tokens + 10}}
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         with suppress(ConnectionError):
             self.send_response(status)

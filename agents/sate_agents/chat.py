@@ -47,10 +47,15 @@ class Picture:
         digest.update(np.ascontiguousarray(self.pixels).data)
         return digest.digest()
 
+    @cached_property
+    def area(self) -> int:
+        """How many pixels it has."""
+        return int(self.pixels.shape[0] * self.pixels.shape[1])
+
     def free_pixels(self) -> None:
         """Keep only the digest of a `disposable` picture. A back end calls this once it has all that it needs."""
         if self.disposable:
-            vars(self).update(digest=self.digest, pixels=None)
+            vars(self).update(digest=self.digest, area=self.area, pixels=None)
 
     def image(self) -> Image.Image:
         """The picture as a PIL image."""
@@ -148,6 +153,9 @@ class ChatModel(ABC):
         configured: Whether it took its sampling values when it was made, and so is given none in its requests.
         remembers_pictures: Whether it keeps all that it needs of a picture in `Request.memo`, under the picture's
             `digest`. An evaluation then gives it `disposable` pictures, and keeps no copy of its own.
+        longest_reply: The most tokens that one reply can take, thinking included, if known. It bounds estimates.
+        opened_as: The spec that `make_model` made it from.
+        answered_by: What its server has called it. A run keeps this list, and fills it in again when it resumes.
         takes_video: Whether it can be sent a message's pictures as one video.
         is_api: Whether its provider runs it. SATE-Bench reads such a model's replies whole, thinking included.
 
@@ -163,6 +171,9 @@ class ChatModel(ABC):
     batched: bool = False
     configured: bool = False
     remembers_pictures: bool = False
+    longest_reply: int | None = None
+    opened_as: str = ""
+    answered_by: list[str] | None = None
     takes_video: bool = False
     is_api: bool = False
 
@@ -201,6 +212,7 @@ class Sampled:
         given = {name: value for name, value in self._values.items() if name in config.given}
         self.settings: dict[str, Any] = {**given, **model.settings}
         """The model's own, with the sampling values that it is handed."""
+        self.longest_reply: int | None = model.longest_reply or config.given.get("max_tokens")
 
     def reply(self, request: Request) -> Reply:
         return only_result(self.reply_many([request]))

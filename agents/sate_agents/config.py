@@ -17,6 +17,30 @@ from sate_gym.core.settings import STORED, Settings
 
 PRESETS = Path(__file__).with_name("presets")
 STORED_FILE, STORED_FORMAT = "sate_gym.json", 1
+NEUTRAL = frozenset(
+    [
+        "prices",
+        "reader_prices",
+        "budget",
+        "concurrency",
+        "resume_edited",
+        "base_url",
+        "reader_base_url",
+        "api_key_env",
+        "timeout",
+        "retries",
+        "retry_wait",
+        "device",
+        "device_map",
+        "max_memory",
+        "gpus_per_process",
+        "reuse",
+        "track_cache",
+        "videos",
+        "trust_remote_code",
+    ]
+)
+"""The settings that say where and how fast a run is played, and not what comes of it."""
 
 ConfigSource = str | os.PathLike[str]
 
@@ -40,6 +64,17 @@ class Config(Settings):
         names = [name for name, field in self.declared.items() if issubclass(field.group, EnvSettings)]
         given = {name: value for name in names if (value := getattr(self, name)) is not None}
         return dict(given.pop("env_args") | given)
+
+    def decisive(self) -> dict[str, Any]:
+        """What was given that could change a policy's choices, apart from the environment's settings."""
+        apart = {name for name, field in self.declared.items() if issubclass(field.group, EnvSettings)}
+        apart |= {*NEUTRAL, "wrappers", "policy_args"}
+        return {name: value for name, value in self.given.items() if name not in apart}
+
+    def handed_over(self) -> dict[str, Any]:
+        """The same, for code that may read any setting at any time. So all count as used."""
+        self._taken.update(self.given)
+        return self.decisive()
 
 
 Configs = Config | ConfigSource | Sequence[Config | ConfigSource] | None
@@ -88,6 +123,17 @@ def store_settings(folder: Path, **settings: Any) -> None:
     write_json(folder / STORED_FILE, {"format": STORED_FORMAT, "settings": msgspec.to_builtins(given)})
 
 
+def refuse_unused(unused: Iterable[str], user: str) -> None:
+    """Stop if settings were given in vain, since a result would be taken for one that had them."""
+    if names := [name for name in unused if name not in NEUTRAL]:
+        raise SettingError(f"Nothing in {user} uses {', '.join(names)}. Leave {'them' if names[1:] else 'it'} out.")
+
+
+def given_among(config: Config, names: Iterable[str]) -> list[str]:
+    """Those of these settings that the user gave, and not a preset or a checkpoint."""
+    return [name for name in config.replace().unused() if name in set(names)]  # a copy has nothing taken yet
+
+
 def warn_of_unused(config: Config, user: str) -> None:
     """Name the settings that were given in vain. Call it once every part has taken its own."""
     if unused := config.unused():
@@ -97,7 +143,7 @@ def warn_of_unused(config: Config, user: str) -> None:
 
 def warn_ignored(config: Config, names: Iterable[str], reason: str) -> None:
     """Tell the user which of these settings they gave in vain. A preset's or a checkpoint's pass without a word."""
-    if ignored := [name for name in config.replace().unused() if name in set(names)]:  # a copy has nothing taken yet
+    if ignored := given_among(config, names):
         warnings.warn(f"{reason}, so {' and '.join(ignored)} will be ignored.", SateGymWarning, stacklevel=3)
 
 

@@ -6,25 +6,28 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sate_agents.config import Config, Configs, load_config
-from sate_agents.evaluation import Estimate, Result, estimate, evaluate
-from sate_agents.registration import spec_of
+from sate_agents.chat import WarnOnce
+from sate_agents.config import Config, Configs, load_config, refuse_unused
+from sate_agents.estimates import Estimate, total
+from sate_agents.evaluation import Result, estimate, evaluate
+from sate_agents.job import Job, without_videos
+from sate_agents.registration import config_for, spec_of
 from sate_agents.wrapper import PolicyLike
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
+from sate_gym.core.files import locked
 from sate_gym.core.fingerprints import described, fingerprint
+from sate_gym.core.keys import argument_without_key, without_keys
 from sate_gym.core.settings import flat_name
-from sate_gym.runs.records import Usage
 from sate_gym.runs.run import Run
 from sate_gym.runs.stored import MANIFEST
 
 MAX_RUNS = 10_000
-_LEAST_BUDGET = 1e-12
 
 
 class Cell(NamedTuple):
@@ -75,20 +78,52 @@ def evaluate_grid(
     folder, results = Path(out).expanduser(), []
     if (folder / MANIFEST).exists() or folder.is_file():
         raise SettingError(f"{folder}: is a {'file' if folder.is_file() else 'run'}, not a grid. Give another --out.")
-    costs: dict[Path, float] = {}
-    for cell in plan_grid(policies, env, data, vary or {}, seeds, load_config(config, **settings)):
-        own, whole = folder / cell.name, cell.config
-        if (budget := whole.given.get("budget")) is not None:
-            costs = costs or {path.parent: _cost(path.parent) for path in folder.glob(f"*/{MANIFEST}")}
-            left = budget - math.fsum(cost for path, cost in costs.items() if path != own)
-            whole = whole.replace(budget=max(left, _LEAST_BUDGET))
-        options: dict[str, Any] = {"limit": limit, "seed": cell.seed, "config": whole, "progress": progress}
-        results.append(result := evaluate(cell.policy, cell.env, cell.data, out=own, **options))
-        costs[own] = result.metrics.get("cost") or 0.0
-        gc.collect()  # a local model's weights, before the next are loaded
-        if result.stopped:
-            break
+    cells = _checked(plan_grid(policies, env, data, vary or {}, seeds, load_config(config, **settings)), limit, folder)
+    budget = cells[0].config.given.get("budget")
+    with nullcontext() if budget is None else _hold_on_the_budget(folder):
+        costs = {} if budget is None else {path.parent: _cost(path.parent) for path in folder.glob(f"*/{MANIFEST}")}
+        for cell in cells:
+            own, whole = folder / cell.name, cell.config
+            if budget is not None:
+                left = budget - math.fsum(cost for path, cost in costs.items() if path != own)
+                whole = whole.replace(budget=max(left, 0.0))
+            options: dict[str, Any] = {"limit": limit, "seed": cell.seed, "config": whole, "progress": progress}
+            results.append(result := evaluate(cell.policy, cell.env, cell.data, out=own, **options))
+            costs[own] = result.metrics.get("cost") or 0.0
+            gc.collect()  # a local model's weights, before the next are loaded
+            if result.stopped:
+                break
     return results
+
+
+def _checked(cells: Sequence[Cell], limit: int | None, folder: Path | None = None) -> list[Cell]:
+    """Make every run without playing it, so that a fault in the last is found before the first is paid for.
+
+    A setting needs only one run that uses it. The others pass over it.
+    """
+    used: set[str] = set()
+    unused: dict[str, None] = {}
+    for cell in cells if cells[1:] else ():
+        own = folder and folder / cell.name
+        if cell.seed == cells[0].seed or (own and own.exists()):
+            config = config_for(cell.policy, cell.config, {})
+            with without_videos() if folder is None else nullcontext():
+                job = Job(cell.policy, cell.env, cell.data, limit, cell.seed, config, own, alone=False)
+            job.check_folder()
+            used |= config.given.keys() - job.unused
+            unused |= dict.fromkeys([] if job.identity.free else job.unused)
+            del job
+            gc.collect()
+    refuse_unused([name for name in unused if name not in used], "this grid")
+    shared = ({name: cell.config.given[name] for name in unused if name in cell.config.given} for cell in cells)
+    return [cell._replace(config=cell.config.updated(own, quiet=True)) for cell, own in zip(cells, shared, strict=True)]
+
+
+def _hold_on_the_budget(folder: Path) -> AbstractContextManager[None]:
+    """Grids that share a folder share its budget, so they take turns."""
+    say = WarnOnce()
+    waiting = f"{folder}: another grid is spending from this folder's budget. This one starts when that has ended."
+    return locked(folder / ".budget.lock", while_waiting=lambda: say(waiting))
 
 
 def plan_grid(
@@ -115,7 +150,8 @@ def plan_grid(
         own = {name: value for name, value in chosen.items() if value is not None and name not in ("env", "data")}
         whole = load_config(config, **own)
         words = [
-            f"{name}-{_text(whole.given.get(name, value) if name in own else value)}" for name, value in chosen.items()
+            f"{name}-{_keyless(name, whole.given.get(name, value) if name in own else value)}"
+            for name, value in chosen.items()
         ]
         label = spec_of(policy) + ("" if isinstance(policy, str) else f" {fingerprint(policy)}")
         name = "_".join([*map(_as_name, (label, *words)), f"seed-{seed}"])
@@ -126,11 +162,11 @@ def plan_grid(
 
 def estimate_grid(cells: Sequence[Cell], limit: int | None) -> Estimate:
     """What all the runs would use together."""
-    each = [estimate(cell.policy, cell.env, cell.data, limit=limit, config=cell.config) for cell in cells]
-    least, most = (sum(usages, Usage()) for usages in zip(*((one.least, one.most) for one in each), strict=True))
-    ends = zip(*((one.least_cost, one.most_cost) for one in each), strict=True)
-    low, high = (None if None in costs else math.fsum(costs) for costs in ends)
-    return Estimate(sum(one.episodes for one in each), least, most, low, high)
+    return total([estimate(c.policy, c.env, c.data, limit=limit, config=c.config) for c in _checked(cells, limit)])
+
+
+def _keyless(name: str, value: Any) -> str:
+    return _text(without_keys(argument_without_key(name.rpartition(".")[2], value)))
 
 
 def _text(value: Any) -> str:

@@ -11,17 +11,17 @@ from typing import Any
 from sate_agents.policy import FORCED, EpisodeFailure, Policy, ServiceUnavailable
 from sate_agents.rollout import Rollout
 from sate_gym.core.allocator import share_heaps
-from sate_gym.core.errors import SateGymWarning
+from sate_gym.core.errors import SateGymWarning, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.runs.records import Decision, PendingTurn, Usage
+from sate_gym.runs.records import Decision, Failure, PendingTurn, Usage
 from sate_gym.runs.run import ReplyTally
 from sate_gym.runs.writer import RunWriter
 
 OUTAGE_LIMIT = 5
 """The run stops once this many episodes in a row have found the service unavailable."""
 
-_NO_USAGE = (
-    "The policy reports no token usage, so the budget cannot stop this run. Have it return a Reply or a Decision with "
+NO_USAGE = (
+    "The policy reports no token usage, so a budget cannot be kept. Have it return a Reply or a Decision with "
     "`usage`, or leave the budget out."
 )
 
@@ -91,6 +91,7 @@ class Loop:
         finished: How many of them have ended.
         failures: Why episodes failed, by index.
         stopped: Why the loop gave up early, if it was not for an exception.
+        unmetered: Whether the policy has yet to show that it reports what it uses. It must, in its first episode.
         on_progress: Called after every turn and failure.
     """
 
@@ -108,7 +109,7 @@ class Loop:
         self._stop, self._guard = threading.Event(), threading.Lock()
         self._outages = 0
         self._tally, self._alarmed = ReplyTally(), False
-        self._unmetered = math.isfinite(budget.allowance)
+        self.unmetered = False
 
     def play(self, concurrency: int) -> None:
         """Returns, or raises what stopped it, once nothing is in flight."""
@@ -219,6 +220,9 @@ class Loop:
             raise choice
         decision = rollout.advance(choice, keep)
         self._note_progress(rollout)
+        self.unmetered &= not (decision.usage.input_tokens or decision.usage.output_tokens or decision.usage.billed)
+        if self.unmetered and rollout.record is not None and decision.status != "refused":
+            raise SettingError(NO_USAGE)
         if doubt := self._doubt(rollout, decision):
             warnings.warn(doubt, SateGymWarning, stacklevel=1)
         return decision
@@ -227,14 +231,9 @@ class Loop:
         return self._manifest.cost(turn.usage, turn.reader_usage) or 0.0
 
     def _doubt(self, rollout: Rollout, decision: Decision) -> str:
-        """What the user should be told at once, each only once: a budget that counts nothing, or failing replies."""
+        """What the user should be told at once, and only once: that many replies fail."""
         with self._guard:
             self._tally.add(rollout.index, decision)
-            if decision.usage.input_tokens or decision.usage.output_tokens:
-                self._unmetered = False
-            if self._unmetered and rollout.record is not None and decision.status != "refused":
-                self._unmetered = False
-                return _NO_USAGE
             if self._tally.alarming and not self._alarmed:
                 self._alarmed = True
                 return self._tally.failing_replies()
@@ -251,9 +250,11 @@ class Loop:
         self.on_progress()
 
     def _fail(self, rollout: Rollout, failure: EpisodeFailure) -> None:
-        if self._stop.is_set():
+        lost, stopping = Usage() if failure.kept else failure.usage, self._stop.is_set()
+        if lost.requests or not stopping:
+            self._writer.add_failure(Failure(rollout.index, rollout.episode.turn, str(failure), lost))
+        if stopping:
             return
-        self._writer.add_failure(rollout.index, rollout.episode.turn, str(failure))
         with self._guard:
             self.failures[rollout.index] = str(failure)
             self._outages += isinstance(failure, ServiceUnavailable)

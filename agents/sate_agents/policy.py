@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sate_gym.core.errors import SateGymError, SettingError
+from sate_gym.core.errors import SateGymError, SettingError, quoted
 from sate_gym.core.video import Video
 from sate_gym.runs.records import Access, Decision, Usage
 
@@ -29,6 +29,8 @@ class EpisodeFailure(SateGymError):
 
     usage = Usage()
     """What a turn of many calls had already paid for when it failed."""
+    kept = False
+    """Whether the replies behind `usage` are kept, and so will be counted when the episode ends."""
 
 
 class ServiceUnavailable(EpisodeFailure):
@@ -153,6 +155,22 @@ class Policy(ABC):
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
         """Roughly the least and the most tokens that an episode which starts like this one will use."""
         return Usage(), Usage()
+
+
+class FunctionPolicy(Policy):
+    """A function of the episode, or an object that has `act` without being a `Policy`."""
+
+    def __init__(self, given: Any) -> None:
+        self._act = getattr(given, "act", given)
+        if not callable(self._act) or isinstance(given, type):
+            raise SettingError(
+                f"{quoted(given)} is not a policy. Give a Policy, a ChatModel or a function of the episode."
+            )
+        self.access = getattr(given, "access", self.access)
+        self.settings = getattr(given, "settings", self.settings)
+
+    def act(self, episode: Episode) -> Any:
+        return self._act(episode)
 
 
 def check_not_stopped(stop: threading.Event) -> None:

@@ -10,17 +10,18 @@ import msgspec
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config, Configs, load_config
 from sate_agents.default_policies import DescribedPolicy, RandomPolicy
+from sate_agents.identity import note_factory
 from sate_agents.models.registration import PROVIDERS, make_model, names_model, over_stored
-from sate_agents.policy import Episode, Policy
+from sate_agents.policy import FunctionPolicy, Policy
 from sate_agents.settings import FactorySettings
 from sate_agents.wrapper import PolicyLike, PolicyWrapper
 from sate_gym.core.errors import SettingError, quoted
 from sate_gym.core.fingerprints import described
+from sate_gym.core.keys import argument_without_key, without_keys
 from sate_gym.core.references import is_reference, name_of, resolve
 from sate_gym.core.registry import Registry
 from sate_gym.runs.episode_set import benchmark_id
 from sate_gym.runs.records import Access
-from sate_gym.runs.redaction import without_secrets
 from sate_gym.runs.registration import BENCHMARKS
 
 
@@ -91,10 +92,12 @@ def config_for(policy: PolicyLike, sources: Configs, settings: Mapping[str, Any]
 
 
 def spec_of(policy: PolicyLike) -> str:
-    """What a run calls a policy."""
-    if not isinstance(policy, str):
-        return name_of(policy)
-    kind, colon, name = policy.strip().partition(":")
+    """What a run calls a policy. It holds no key."""
+    return str(without_keys(_spelled(policy))) if isinstance(policy, str) else name_of(policy)
+
+
+def _spelled(spec: str) -> str:
+    kind, colon, name = spec.strip().partition(":")
     return kind.lower().replace("_", "-") + colon + name
 
 
@@ -104,7 +107,7 @@ def build(spec: str, config: Config, with_arguments: bool = True) -> Any:
         return make_model(spec, config) if names_model(spec) else None
     factory, arguments = resolve(spec), dict(config.group(FactorySettings).policy_args) if with_arguments else {}
     if not callable(factory):
-        raise SettingError(f"{spec} is no class or function. Name one that returns the policy.")
+        raise SettingError(f"{spec_of(spec)} is no class or function. Name one that returns the policy.")
     signature = inspect.signature(factory)
     if "config" in signature.parameters:
         arguments.setdefault("config", config)
@@ -112,8 +115,9 @@ def build(spec: str, config: Config, with_arguments: bool = True) -> Any:
         signature.bind(**arguments)
     except TypeError as error:
         raise SettingError(
-            f"{spec} is called to make the policy, and {error}. Give its arguments as --set policy.NAME=VALUE."
+            f"{spec_of(spec)} is called to make the policy, and {error}. Give its arguments as --set policy.NAME=VALUE."
         ) from error
+    note_factory(spec, getattr(factory, "keywords", {}) | arguments)
     return factory(**arguments)
 
 
@@ -121,7 +125,7 @@ def factory_settings(config: Config) -> dict[str, Any]:
     """The arguments that a factory was given, as a run records them."""
     used = "policy_args" in config.given and "policy_args" not in config.unused()
     arguments = msgspec.to_builtins(config.given["policy_args"], enc_hook=described, str_keys=True) if used else {}
-    return {f"policy.{name}": value for name, value in without_secrets(arguments).items()}
+    return {f"policy.{name}": argument_without_key(name, value) for name, value in without_keys(arguments).items()}
 
 
 def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = True) -> Policy:
@@ -133,7 +137,7 @@ def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = Tr
     elif isinstance(made, ChatModel):
         policy = players_of(env).chat_policy(made, config, spec_of(given))
     else:
-        policy = made if isinstance(made, Policy) else _FunctionPolicy(made)
+        policy = made if isinstance(made, Policy) else FunctionPolicy(made)
     if policy.access not in (levels := get_args(Access)):
         raise SettingError(f"A policy's access must be one of {', '.join(levels)}, not {quoted(policy.access)}.")
     return policy
@@ -141,7 +145,7 @@ def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = Tr
 
 def _from_spec(spec: str, env: str, config: Config, with_arguments: bool) -> Any:
     players = players_of(env)
-    kind, colon, rest = spec_of(spec).partition(":")
+    kind, colon, rest = _spelled(spec).partition(":")
     for name, make in players.named.items():
         if name.partition(":")[:2] == (kind, colon):
             return make(rest, config)
@@ -149,19 +153,3 @@ def _from_spec(spec: str, env: str, config: Config, with_arguments: bool) -> Any
         return build(spec, config.with_defaults(**players.model_defaults), with_arguments)
     known = [*players.named, *(f"{name}:MODEL" for name in PROVIDERS.names()), "py:module:factory"]
     raise SettingError(f"There is no policy {quoted(spec)} for {env}. Choose from: {', '.join(known)}.")
-
-
-class _FunctionPolicy(Policy):
-    """A function of the episode, or an object that has `act` without being a `Policy`."""
-
-    def __init__(self, given: Any) -> None:
-        self._act = getattr(given, "act", given)
-        if not callable(self._act) or isinstance(given, type):
-            raise SettingError(
-                f"{quoted(given)} is not a policy. Give a Policy, a ChatModel or a function of the episode."
-            )
-        self.access = getattr(given, "access", self.access)
-        self.settings = getattr(given, "settings", self.settings)
-
-    def act(self, episode: Episode) -> Any:
-        return self._act(episode)

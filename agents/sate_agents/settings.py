@@ -16,16 +16,19 @@ def _prices(value: Any) -> Any:
     """Accept `1.25,10` and `[1.25, 10]`, but not what may have been written with a decimal comma."""
     parts = value.split(",") if isinstance(value, str) else value
     if isinstance(parts, list | tuple):
-        if len(parts) not in (2, 3):
-            raise ValueError(f"give INPUT,OUTPUT or INPUT,OUTPUT,CACHED for a million tokens; {_DECIMAL_COMMA}")
+        if len(parts) not in (2, 3, 4):
+            raise ValueError(f"give INPUT,OUTPUT[,CACHED[,CACHE_WRITE]] for a million tokens; {_DECIMAL_COMMA}")
         whole = isinstance(value, str) and re.fullmatch(r"\d+(,\d+)+", value.strip())
         numbers = list(map(float, parts))
-        implausible = numbers[0] == 0 < numbers[1] or max(numbers[2:], default=0) > numbers[0]
+        implausible = numbers[0] == 0 < numbers[1] or max(numbers[2:3], default=0) > numbers[0]
+        implausible |= not all(numbers[0] <= price <= 2 * numbers[0] for price in numbers[3:])
         if whole and (implausible or any(re.fullmatch(r"0\d+", part.strip()) for part in parts)):
             raise ValueError(f"that is ambiguous: {_DECIMAL_COMMA}")
-        value = dict(zip(("input", "output", "cached"), numbers, strict=False))
+        value = dict(zip(("input", "output", "cached", "cache_write"), numbers, strict=False))
     prices = msgspec.convert(value, Prices, strict=False)
-    if not all(0 <= price < 1e12 for price in (prices.input, prices.output, prices.cached or 0)):
+    if not all(
+        0 <= price < 1e12 for price in (prices.input, prices.output, prices.cached or 0, prices.cache_write or 0)
+    ):
         raise ValueError("prices must be numbers from 0 up")
     return prices
 
@@ -34,7 +37,8 @@ class RunSettings(Group, frozen=True):
     """What a run may cost, and how much it does at once."""
 
     prices: Annotated[Prices | None, Parse(_prices)] = None
-    """The prices of a million tokens, as `INPUT,OUTPUT` or `INPUT,OUTPUT,CACHED`. Without them, no cost is shown."""
+    """The prices of a million tokens, as `INPUT,OUTPUT`, then optionally those of reading and of writing the cache.
+    By default the cost is what the server bills, if it says."""
     budget: Amount | None = None
     """Stop when the run has cost this much, over all its starts. It needs `prices`. By default no limit."""
     concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
@@ -42,6 +46,8 @@ class RunSettings(Group, frozen=True):
     4 for llama.cpp, Ollama or a local model on a CPU, and 1 for a baseline."""
     reader_prices: Annotated[Prices | None, Parse(_prices)] = None
     """The prices of the second model that `reader` names. By default `prices`."""
+    resume_edited: bool = False
+    """Resume the run in `--out` although your code has changed, as after mending a crash. Its results then say so."""
 
 
 class Prompting(Group, frozen=True):
@@ -62,8 +68,8 @@ class Sampling(Group, frozen=True):
     temperature: Amount | None = 0.0
     """0 is greedy, and null leaves it to the server."""
     max_tokens: Annotated[Count | None, STORED] = None
-    """The most tokens in one reply. By default a server's own limit; for a local model, 256 with
-    the `letter` prompt, 2,048 with another, 4,096 on SVAG, and 8,192 if it thinks."""
+    """The most tokens in one reply. By default a server's own limit; for a local model, 2,048, or 4,096
+    on SVAG and 8,192 if it thinks. Only a limit that you give can cost an answer."""
     repetition_penalty: Positive | None = None
     """Above 1, it discourages tokens that have been used. By default none."""
 

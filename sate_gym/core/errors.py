@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from sate_gym.core.keys import without_keys
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -61,7 +63,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 def quoted(value: object, limit: int = 60) -> str:
     """An offending value, short and printable, for an error message."""
-    text = repr(value)
+    text = repr(without_keys(value) if isinstance(value, str) and len(value) < 10_000 else value)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -77,7 +79,7 @@ def plain_errors() -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
         if issubclass(category, SateGymWarning):
-            print(printable(f"Warning: {message}"), file=sys.stderr)
+            print(printable(without_keys(f"Warning: {message}")), file=sys.stderr)
         else:
             show_other(message, category, *rest, **named)
 
@@ -91,7 +93,7 @@ def plain_errors() -> Iterator[None]:
             warnings.showwarning = show
             yield
     except SateGymError as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        print(printable(without_keys(f"Error: {error}")), file=sys.stderr)
         raise SystemExit(1) from None
     finally:
         signal.signal(signal.SIGTERM, previous)

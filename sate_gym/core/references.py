@@ -9,15 +9,20 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from sate_gym.core.errors import SettingError, quoted
+from sate_gym.core.keys import without_keys
 from sate_gym.core.setting_files import parse_assignments
+from sate_gym.core.source_code import OURS, forget_stale_bytecode, sources_of
 
 _WEIGHT = re.compile(r"(.+)@\s*([-+\d.,eE]{1,30})\s*", re.DOTALL)
+_SOURCES: dict[Path, dict[Path, str]] = {}
+"""By a module's file, its sources as they were when it was loaded."""
 
 
 def is_reference(value: object) -> bool:
@@ -37,6 +42,7 @@ def resolve(value: Any) -> Any:
         return value
     place, _, query = value.strip()[3:].partition("?")
     module_name, _, attribute = place.rpartition(":")
+    value = without_keys(value)
     if not module_name or not attribute:
         raise SettingError(f"Write py:module:name or py:file.py:name, not {quoted(value, 200)}.")
     module = load_module(module_name)
@@ -49,7 +55,7 @@ def resolve(value: Any) -> Any:
 
 
 def load_module(name: str) -> ModuleType:
-    """Import a module that is installed or in the working folder, or a `.py` file. Each is run only once."""
+    """Import a module that is installed or in the working folder, or a `.py` file. It is run again only if edited."""
     folder, file = Path.cwd(), None
     if name.endswith(".py"):
         file = Path(name.replace("\\", "/")).expanduser().resolve()
@@ -61,9 +67,41 @@ def load_module(name: str) -> ModuleType:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:
+        _forget_if_edited(name)
         return importlib.import_module(name) if file is None else _load_file(file)
     except ModuleNotFoundError as error:
         raise SettingError(f"{name} cannot be loaded: {error}. Check its name, or install it.") from error
+
+
+def sources_behind(reference: str) -> dict[Path, str]:
+    """A digest of each of the user's files that a `py:` reference, which has been resolved, rests on."""
+    return _sources(reference.strip()[3:].partition("?")[0].rpartition(":")[0])
+
+
+def _sources(name: str) -> dict[Path, str]:
+    if name.endswith(".py"):
+        return sources_of(Path(name.replace("\\", "/")).expanduser())
+    package = name.partition(".")[0]
+    with suppress(ValueError):  # a module without a spec, as a notebook's
+        spec = None if package in (*OURS, "__main__", *sys.stdlib_module_names) else importlib.util.find_spec(name)
+        if spec and spec.origin and spec.has_location:
+            return sources_of(Path(spec.origin), package)
+    return {}
+
+
+def _forget_if_edited(name: str) -> None:
+    """A run records the source as it is now, so that must be what runs, in a notebook too."""
+    if not (now := _sources(name)):
+        return
+    for file in now:
+        forget_stale_bytecode(file)
+    before, _SOURCES[next(iter(now))] = _SOURCES.get(next(iter(now)), now), now
+    if before != now:
+        for loaded, module in list(sys.modules.items()):
+            origin = getattr(module, "__dict__", {}).get("__file__")
+            if loaded != "__main__" and isinstance(origin, str) and Path(origin).resolve() in now:
+                del sys.modules[loaded]
+        importlib.invalidate_caches()
 
 
 def _load_file(file: Path) -> ModuleType:

@@ -169,7 +169,7 @@ class Settings:
         """
         hushed: Iterable[str] = ()
         if isinstance(values, Settings):
-            hushed, values = values._quiet, values._values
+            hushed, values = values._quiet | values._taken, values._values
         if not isinstance(values, Mapping):
             raise DataError(f"{file}: should map settings to values, as in `max_turns: 4`, not hold {quoted(values)}.")
         merged, named = self._applied(self._values, values, file), {self._target(key)[0] for key in values}

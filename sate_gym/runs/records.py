@@ -13,6 +13,11 @@ Access = Literal["observations", "whole-video", "labels"]
 
 Status = Literal["ok", "unreadable", "refused", "cut_off"]
 
+INNER, GIVEN = "inner.", "config."
+"""How a policy's recorded settings begin if they are those of a part that it holds, or were given to its factory."""
+CODE = ("policy_fingerprint", "code_fingerprint")
+"""The keys of a run's identity that stand for the user's code."""
+
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     """Tokens used. Two can be added together.
@@ -22,12 +27,16 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
         output_tokens: All that was written, reasoning included.
         cached_tokens: The part of the input that the provider had cached.
         requests: How many calls were made.
+        cache_write_tokens: The part of the input that the provider wrote to its cache.
+        billed: What the provider said that it charges, if it did.
     """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     requests: int = 0
+    cache_write_tokens: int = 0
+    billed: float = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
@@ -41,11 +50,16 @@ class Prices(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     output: float
     cached: float | None = None
     """For input that the provider had cached; by default the same as other input."""
+    cache_write: float | None = None
+    """For input that it wrote to its cache; by default a quarter more than other input, as is usual."""
 
     def cost(self, usage: Usage) -> float:
+        """What the tokens come to, or what the provider billed for them if that is more."""
+        written = 1.25 * self.input if self.cache_write is None else self.cache_write
         cached = self.input if self.cached is None else self.cached
-        fresh = usage.input_tokens - usage.cached_tokens
-        return (fresh * self.input + usage.cached_tokens * cached + usage.output_tokens * self.output) / 1e6
+        fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
+        sent = fresh * self.input + usage.cached_tokens * cached + usage.cache_write_tokens * written
+        return max((sent + usage.output_tokens * self.output) / 1e6, usage.billed)
 
 
 class Decision(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -100,6 +114,15 @@ class PendingTurn(msgspec.Struct, frozen=True):
     decision: Decision
 
 
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One line of `failures.jsonl`: why an episode was left to be done, and what its last turn cost in vain."""
+
+    index: int
+    turn: int
+    reason: str
+    usage: Usage = Usage()
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """`run.json`."""
 
@@ -125,6 +148,12 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Whether it was made under other rules than the current ones. Such a run can be read, but not resumed."""
     policy_fingerprint: str = ""
     """Of a policy that was given as a Python object. It tells apart those that share a name."""
+    code_fingerprint: str | None = None
+    """Of the user's other code behind the policy and the environment. Empty if there is none, and None if unknown."""
+    edits: int = 0
+    """How often the user had it resumed, with `resume_edited`, although that code had changed."""
+    answered_by: dict[str, list[str]] = {}
+    """For each hosted model, what its server called it."""
     departures: list[str] | None = None
     """How its questions and its policy differ from those behind the benchmark's published figures. None if unknown."""
     from_checkpoint: list[str] | None = None
@@ -133,12 +162,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def identity(self) -> dict[str, Any]:
         """Everything that decides what an episode comes to. Runs that differ here must not be mixed."""
         own = {"env": self.env, "policy": self.policy, "access": self.access, "seed": self.seed}
+        own |= {name: value for name in CODE if (value := getattr(self, name))}
         own |= {"earlier_rules": True} if self.earlier_rules else {}
         settings = {**self.policy_settings, **self.env_settings, **own, "data": self.data.fingerprint}
         return dict(msgspec.json.decode(msgspec.json.encode(settings, order="sorted")))
 
     def cost(self, usage: Usage, reader_usage: Usage) -> float | None:
-        """What these tokens cost, if prices were given. A reader without its own is priced like the policy."""
+        """What these tokens cost, if prices were given or a bill came. A reader's prices default to the policy's."""
         if self.prices is None:
-            return None
+            return usage.billed + reader_usage.billed or None
         return self.prices.cost(usage) + (self.reader_prices or self.prices).cost(reader_usage)

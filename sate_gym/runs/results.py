@@ -115,8 +115,12 @@ def spending(metrics: Mapping[str, Any]) -> dict[str, str]:
         if (usage := metrics.get(key)) and usage["requests"]:
             line = "{input_tokens:,} in ({cached_tokens:,} cached), {output_tokens:,} out, {requests:,} requests"
             lines[name] = line.format(**usage)
+    if names := metrics.get("answered_by"):
+        lines["Answered by"] = ", ".join(names)
     if metrics.get("cost") is not None:
-        lines["Cost at the prices given"] = f"{metrics['cost']:,.4f}"
+        lines["Cost" if (metrics.get("usage") or {}).get("billed") else "Cost at the prices given"] = (
+            f"{metrics['cost']:,.4f}"
+        )
     return lines
 
 

@@ -17,19 +17,30 @@ import msgspec
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json, write_bytes
 from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.runs.records import Manifest
+from sate_gym.runs.records import CODE, Manifest
 from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, holds_work
-from sate_gym.runs.stored import MANIFEST, began_under_earlier_rules, check_current_rules, read_manifest
+from sate_gym.runs.stored import (
+    MANIFEST,
+    as_far_as_recorded,
+    began_under_earlier_rules,
+    check_current_rules,
+    read_manifest,
+)
 
 PICTURES, PICTURES_FORMAT = ".pictures.json", 1
 
 
+LIMIT_CURE = "Give max_tokens, as in --set max_tokens=8192. The run then goes on, and that limit can cost an answer."
+"""Ends the reason of an episode that was left to be done because a reply ran into a limit that nobody chose."""
+_LIMIT = "max_tokens"
+
+
 class OtherRunError(SateGymError):
-    """A folder holds a run with other settings or data. The only argument says how it differs."""
+    """A folder holds a run with other settings, code or data. The arguments say how it differs, and may add a cure."""
 
     def __str__(self) -> str:
         cure = "use another --out, or go back to the run's settings to resume it."
-        return f"{self.args[0]} Results must not be mixed: {cure}"
+        return " ".join([self.args[0], "Results must not be mixed:", *(self.args[1:] or [cure])])
 
 
 def check_folder(folder: Path, exports: Sequence[str]) -> None:
@@ -44,35 +55,65 @@ def check_folder(folder: Path, exports: Sequence[str]) -> None:
         raise SateGymError(f"{folder}: holds {found[0]} but no {MANIFEST}, so it cannot be resumed. Use another --out.")
 
 
-def check_resumable(run: Run, wanted: Manifest, plan: Sequence[int], episodes: EpisodeSet) -> None:
-    """Raise `OtherRunError` unless the run's episodes are those that the wanted run would have played."""
-    before, now = run.manifest.identity(), wanted.identity()
-    if before["data"] != now["data"] and _only_unseen_pictures_changed(run, episodes):
-        before["data"] = now["data"]
+def check_resumable(
+    run: Run, wanted: Manifest, plan: Sequence[int], episodes: EpisodeSet, edited: bool = False
+) -> None:
+    """Raise `OtherRunError` unless the run's episodes are those that the wanted run would have played.
+
+    With `edited`, the user vouches for that as far as their own code goes.
+    """
+    differing = differences(run.manifest, wanted)
+    if "data" in differing and _only_unseen_pictures_changed(run, episodes):
+        del differing["data"]
+    if _LIMIT in differing and _limit_made_no_difference(run, differing[_LIMIT][1]):
+        del differing[_LIMIT]
     changes = [
         f"the content of the data (there {run.manifest.data.name}, now {wanted.data.name})"
         if key == "data"
-        else f"{key} (there {quoted(before.get(key))}, now {quoted(now.get(key))})"
-        for key in sorted(before.keys() | now.keys())
-        if before.get(key) != now.get(key)
+        else f"{key} (there {quoted(pair[0])}, now {quoted(pair[1])})"
+        for key, pair in differing.items()
+        if key not in CODE and ("." not in key or differing.get(key.rpartition(".")[2]) != pair)
     ]
     if sum(index in run for index in plan) < len(run):
         changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
     if changes:
         raise OtherRunError(f"{run.folder}: holds a run that differs in {'; '.join(changes)}.")
+    if differing and not edited:
+        raise OtherRunError(
+            f"{run.folder}: holds a run that was played with other code of yours, or with other attributes.",
+            "use another --out. If the change cannot have altered the episodes that are done, as when you mended a "
+            "crash, go on with --set resume_edited=true.",
+        )
+
+
+def differences(kept: Manifest, wanted: Manifest) -> dict[str, tuple[Any, Any]]:
+    """What there is and what is wanted, wherever two runs' identities differ."""
+    before, now = kept.identity(), as_far_as_recorded(kept, wanted).identity()
+    pairs = {key: (before.get(key), now.get(key)) for key in sorted(before.keys() | now.keys())}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def continues(folder: Path, wanted: Manifest, episodes: EpisodeSet) -> bool:
-    """Whether `folder` holds the run that is wanted, though perhaps from before some unseen pictures changed."""
+    """Whether `folder` holds the run that is wanted, though perhaps from before a change that it never felt."""
     with suppress(SateGymError):
         kept = read_manifest(folder)
-        if kept.identity() == wanted.identity():
-            return True
+        differing = differences(kept, wanted)
         if began_under_earlier_rules(kept, wanted):
             return not Run(folder).complete  # `check_folder` then says why it cannot be resumed
-        if kept.data.name == wanted.data.name and kept.identity() | {"data": 0} == wanted.identity() | {"data": 0}:
+        if differing.keys() == {"data"} and kept.data.name == wanted.data.name:
             return _only_unseen_pictures_changed(Run(folder), episodes)
+        if differing.keys() == {_LIMIT}:
+            return _limit_made_no_difference(Run(folder), differing[_LIMIT][1])
+        return not differing
     return False
+
+
+def _limit_made_no_difference(run: Run, limit: Any) -> bool:
+    """Whether the run is waiting for a limit on replies, and every saved reply would have kept to this one."""
+    if run.complete or not isinstance(limit, int) or not any(LIMIT_CURE in one.reason for one in run.failures()):
+        return False
+    saved = chain(*run.pending.values(), (turn for episode in run.episodes() for turn in episode.turns))
+    return all(turn.status != "cut_off" and turn.usage.output_tokens <= limit for turn in saved)
 
 
 class PictureDigests(Protocol):

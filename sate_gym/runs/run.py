@@ -1,8 +1,10 @@
 """Read a run folder, and notice when its figures say more about its set-up than about its model."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,14 +13,14 @@ import msgspec
 
 from sate_gym.core.errors import DataError
 from sate_gym.runs.log import read_at, read_log
-from sate_gym.runs.records import Decision, EpisodeRecord, PendingTurn, Usage
+from sate_gym.runs.records import Decision, EpisodeRecord, Failure, PendingTurn, Usage
 from sate_gym.runs.stored import format_marks, read_manifest
 
 EPISODES, PENDING, METRICS = "episodes.jsonl", "pending.jsonl", "metrics.json"
 FAILURES = "failures.jsonl"
 
 HISTORY_CUT = "history_cut"
-"""A key of a turn's `details`: the server seems not to have shown the model the whole conversation."""
+"""A key of a turn's `details` in runs of release 0.2.0, which scored a conversation that the server had cut."""
 HISTORY_CUT_WARNING = (
     "The server seems to be truncating the conversation: its count of prompt tokens stopped growing although the "
     "prompts grew. The model may not have seen every picture. Give the server a longer context (for Ollama, set "
@@ -65,7 +67,7 @@ class Run:
     Attributes:
         folder: Where the run is.
         manifest: The content of `run.json`: the environment, the data, the policy and all their settings.
-        usage: The tokens that the policy has used, in unfinished episodes too.
+        usage: The tokens that the policy has used, in unfinished and failed episodes too.
         reader_usage: The same for a second model that read its replies.
         dearest_turn: The most that one turn has cost, or 0 if no prices were given.
         statuses: How many turns of the finished episodes were `ok`, `unreadable`, `refused` and `cut_off`.
@@ -80,6 +82,7 @@ class Run:
         self.manifest = read_manifest(self.folder)
         self.usage = self.reader_usage = Usage()
         self.dearest_turn = 0.0
+        self._costs: list[float] = []
         self.statuses: Counter[str] = Counter()
         self._tally = ReplyTally()
         self._shaped_rewards: list[float] = []
@@ -97,6 +100,7 @@ class Run:
         self.pending = self._read_pending()
         for turns in self.pending.values():
             self._count(turns)
+        self._count([Decision(None, usage=failure.usage) for failure in self.failures()])
 
     def __len__(self) -> int:
         return len(self._places)
@@ -109,6 +113,12 @@ class Run:
         for index in sorted(self._places):
             yield read_at(*self._places[index], EpisodeRecord)
 
+    def failures(self) -> Iterator[Failure]:
+        """Each time that an episode was left to be done, even if it has finished since."""
+        for path in log_files(self.folder, FAILURES):
+            with suppress(DataError):  # no score depends on this log
+                yield from (failure for _, failure in read_log(path, Failure))
+
     @property
     def complete(self) -> bool:
         """Whether every planned episode has finished."""
@@ -116,19 +126,23 @@ class Run:
 
     @property
     def cost(self) -> float | None:
-        """What the run has cost so far at its prices. None if it was given none."""
-        return self.manifest.cost(self.usage, self.reader_usage)
+        """What the run has cost so far at its prices, or as billed where that was more. None if neither is known."""
+        priced = self.manifest.cost(self.usage, self.reader_usage)
+        return math.fsum(self._costs) if self.usage.billed or self.reader_usage.billed else priced
 
     def warnings(self) -> list[str]:
         """Reasons to doubt the score, such as many unreadable replies, each with its likely cure."""
-        return self._tally.warnings()
+        edited = (
+            "The code changed during this run, which was resumed with resume_edited. Its episodes may not be alike."
+        )
+        return self._tally.warnings() + [edited] * bool(self.manifest.edits)
 
     def standing(self) -> dict[str, Any]:
         """What a reader must know beside the figures. Every benchmark's `metrics.json` carries these keys.
 
         Returns:
             JSON values: what was run, whether the result is `complete` or `partial` and why, how many `replies` failed,
-            the `usage` and the `cost`. `warnings` and `shaped` are there only where they apply.
+            the `usage` and the `cost`. `warnings`, `answered_by` and `shaped` are there only where they apply.
         """
         manifest, data, reasons = self.manifest, self.manifest.data, self._partial_reasons()
         shaped = {}
@@ -146,10 +160,11 @@ class Run:
             "partial": bool(reasons),
             "partial_reasons": reasons,
             "replies": {status: count for status, count in sorted(self.statuses.items()) if status != "ok"},
-            "usage": msgspec.structs.asdict(self.usage),
-            "reader_usage": msgspec.structs.asdict(self.reader_usage),
+            "usage": _figures(self.usage),
+            "reader_usage": _figures(self.reader_usage),
             "cost": self.cost,
             **({"warnings": warnings} if (warnings := self.warnings()) else {}),
+            **({"answered_by": names} if (names := sorted(set().union(*manifest.answered_by.values()))) else {}),
             **shaped,
         }
 
@@ -187,7 +202,8 @@ class Run:
         for turn in turns:
             self.usage += turn.usage
             self.reader_usage += turn.reader_usage
-            self.dearest_turn = max(self.dearest_turn, self.manifest.cost(turn.usage, turn.reader_usage) or 0.0)
+            self._costs.append(cost := self.manifest.cost(turn.usage, turn.reader_usage) or 0.0)
+            self.dearest_turn = max(self.dearest_turn, cost)
 
     def _read_pending(self) -> dict[int, list[Decision]]:
         found: dict[int, dict[int, Decision]] = {}
@@ -245,6 +261,12 @@ class ReplyTally:
     def warnings(self) -> list[str]:
         """All that a reader of the score must be told, in whole sentences."""
         return [text for text in (self.failing_replies(), HISTORY_CUT_WARNING * self._history_cut) if text]
+
+
+def _figures(usage: Usage) -> dict[str, Any]:
+    """Those that only some providers give are left out where they are 0."""
+    rare = ("cache_write_tokens", "billed")
+    return {name: round(value, 9) for name, value in msgspec.structs.asdict(usage).items() if value or name not in rare}
 
 
 def _shortened(text: str) -> str:

@@ -15,8 +15,8 @@ import msgspec
 
 from sate_gym.core.errors import DataError, SateGymError, quoted
 from sate_gym.core.files import read_json, write_json
-from sate_gym.runs.records import FORMAT, Manifest
-from sate_gym.runs.redaction import without_request_keys
+from sate_gym.runs.records import FORMAT, GIVEN, INNER, Manifest
+from sate_gym.runs.redaction import keyless
 
 MANIFEST = "run.json"
 FORMAT_KEYS = ("format", "rules_version", "earlier_rules")
@@ -44,15 +44,14 @@ def read_manifest(folder: Path) -> Manifest:
         if str(version) == "1":
             rules = msgspec.convert(content, _RulesOfFormat1, strict=False).rules_version
             content = {"earlier_rules": rules < 2, **content}
-        # Release 0.1.0 wrote out any key that was among the parameters of a request.
-        return without_request_keys(msgspec.convert(content, Manifest, strict=False))
+        return keyless(msgspec.convert(content, Manifest, strict=False))
     except msgspec.ValidationError as error:
         raise DataError(f"{path}: is damaged ({error}). Restore it, or start a new run folder.") from error
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Write `run.json` in the current format, whichever it was read from."""
-    write_json(folder / MANIFEST, msgspec.to_builtins(msgspec.structs.replace(manifest, format=FORMAT)))
+    write_json(folder / MANIFEST, msgspec.to_builtins(msgspec.structs.replace(keyless(manifest), format=FORMAT)))
 
 
 def format_marks(manifest: Manifest) -> dict[str, Any]:
@@ -78,8 +77,17 @@ def read_by_earlier_rule(manifest: Manifest) -> bool:
 
 def began_under_earlier_rules(kept: Manifest, wanted: Manifest) -> bool:
     """Whether `kept` may be the wanted run under the earlier rules, whose presets gave the policy other settings."""
-    alike = msgspec.structs.replace(wanted, policy_settings=kept.policy_settings, earlier_rules=True)
+    then = as_far_as_recorded(kept, wanted)
+    alike = msgspec.structs.replace(then, policy_settings=kept.policy_settings, earlier_rules=True)
     return kept.identity() == alike.identity()
+
+
+def as_far_as_recorded(kept: Manifest, wanted: Manifest) -> Manifest:
+    """`wanted`, without what `kept` is too old to have recorded: a policy's source, and the settings of its parts."""
+    if kept.code_fingerprint is not None:
+        return wanted
+    known = {name: value for name, value in wanted.policy_settings.items() if not name.startswith((INNER, GIVEN))}
+    return msgspec.structs.replace(wanted, policy_settings=known, code_fingerprint=None)
 
 
 def check_current_rules(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +13,16 @@ import msgspec
 
 from sate_gym.core.errors import SateGymError
 from sate_gym.core.files import LockHeld, locked, remove_leftovers
+from sate_gym.core.keys import without_keys
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.log import LogWriter, encode_line, read_log
-from sate_gym.runs.records import EpisodeRecord, Manifest, PendingTurn
-from sate_gym.runs.redaction import without_request_keys
+from sate_gym.runs.records import CODE, EpisodeRecord, Failure, Manifest, PendingTurn
+from sate_gym.runs.redaction import keyless
 from sate_gym.runs.results import write_results
-from sate_gym.runs.resuming import check_folder, check_resumable, record_pictures
+from sate_gym.runs.resuming import check_folder, check_resumable, differences, record_pictures
 from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, log_files
-from sate_gym.runs.stored import MANIFEST, write_manifest
+from sate_gym.runs.stored import MANIFEST, read_manifest, write_manifest
 
 RESERVE_BYTES = 4 * 2**20
 _LOCKS = ".locks"
@@ -46,7 +47,15 @@ class RunWriter:
     are and each has its own number. Each holds a lock named for both; the system frees it however the process ends.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest, episodes: EpisodeSet, plan: Sequence[int], rank: Rank) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        manifest: Manifest,
+        episodes: EpisodeSet,
+        plan: Sequence[int],
+        rank: Rank,
+        edited: bool = False,
+    ) -> None:
         self.folder, self._episodes, self._rank = folder, episodes, rank
         self._exports = benchmark_type(manifest.env).exports
         self.trouble: SateGymError | None = None
@@ -64,13 +73,14 @@ class RunWriter:
                 self._take_rank(held)
                 remove_leftovers(folder)
                 self._take_reserve(held)
-                self._adopt(without_request_keys(manifest), plan)
+                self._adopt(keyless(manifest), plan, edited)
                 self.before = Run(folder)
                 """The run as this process found it."""
                 self._log(EPISODES)
             self._held = held.pop_all()
         self.share = plan[rank.number :: rank.count]
         self._started = time.monotonic()
+        self._noted = dict(self.before.manifest.answered_by)
 
     def add_episode(self, episode: EpisodeRecord) -> None:
         self._append(EPISODES, encode_line(episode))
@@ -78,9 +88,18 @@ class RunWriter:
     def add_turn(self, turn: PendingTurn) -> None:
         self._append(PENDING, encode_line(turn))
 
-    def add_failure(self, index: int, turn: int, reason: str) -> None:
+    def add_failure(self, failure: Failure) -> None:
         """Keep why an episode was left to be done, with whatever came in the place of a reply."""
-        self._append(FAILURES, encode_line({"index": index, "turn": turn, "reason": reason}))
+        self._append(FAILURES, encode_line(msgspec.structs.replace(failure, reason=without_keys(failure.reason))))
+
+    def note_models(self, answered_by: Mapping[str, list[str]]) -> None:
+        """Keep what servers have called their models, so that a later start can hold them to it."""
+        with self._guard:
+            if new := {spec: [*names] for spec, names in answered_by.items() if names != self._noted.get(spec, [])}:
+                self._noted |= new
+                with self._folder_lock():
+                    kept = read_manifest(self.folder)
+                    write_manifest(self.folder, msgspec.structs.replace(kept, answered_by=kept.answered_by | new))
 
     def close(self, played: bool) -> tuple[Run, dict[str, Any]]:
         """Let go of the folder, and write the results of all that any rank has finished."""
@@ -134,17 +153,21 @@ class RunWriter:
                 names.append(path.name)
         return names
 
-    def _adopt(self, manifest: Manifest, plan: Sequence[int]) -> None:
+    def _adopt(self, manifest: Manifest, plan: Sequence[int], edited: bool) -> None:
         """Write `run.json`, unless the folder holds work done under other settings."""
         if (self.folder / MANIFEST).exists():
             run = Run(self.folder)
             if len(run) or run.pending or len(self._ranks_at_work()) > 1:
-                check_resumable(run, manifest, plan, self._episodes)
+                check_resumable(run, manifest, plan, self._episodes, edited)
                 kept = run.manifest
                 manifest = msgspec.structs.replace(
                     kept,
                     data=manifest.data,  # the same content, but perhaps in a new place
                     planned=manifest.planned,
+                    policy_settings=manifest.policy_settings,
+                    policy_fingerprint=manifest.policy_fingerprint,
+                    code_fingerprint=manifest.code_fingerprint,
+                    edits=kept.edits + bool(differences(kept, manifest).keys() & CODE),
                     prices=manifest.prices or kept.prices,
                     reader_prices=manifest.reader_prices or kept.reader_prices,
                 )

@@ -1,4 +1,4 @@
-"""The data that `evaluate` plays, the folder that it takes, and what it warns of."""
+"""The data that `evaluate` plays, the folder that it takes, and what it refuses."""
 
 import math
 from collections import Counter
@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from sate_agents import ChatModel, Config, Policy, Reply, Usage, evaluate
-from sate_gym import Action, Evidence, Question, QuestionList, SateGymError, SateGymWarning
+from sate_agents import ChatModel, ChatPolicy, Config, Policy, Reply, Usage, estimate, evaluate
+from sate_gym import Action, Evidence, Question, QuestionList, SateGymError
 from sate_gym.runs.episode_set import EpisodeSet, interleaved
 
 SMALL = {"image_size": (32, 18), "progress": False}
@@ -91,14 +91,27 @@ class Echo(ChatModel):
         return Reply(self.text, usage=self.usage)
 
 
-def test_settings_and_budgets_that_do_nothing_draw_a_warning(recwarn):
-    evaluate("random", config="benchmark", **EASY)
-    evaluate(Echo("A", Usage(5, 1)), prices=(1, 1), budget=1, prompt="think", **EASY)
+def test_a_setting_that_a_model_would_not_get_is_refused(recwarn):
+    evaluate("random", temperature=0.5, **EASY)
+    evaluate(Echo("A", Usage(5, 1)), prices=(1, 1), budget=1, config="benchmark", timeout=5, **EASY)
+    config = Config(prompt="think")
+    evaluate(ChatPolicy(Echo("A"), config), config=config, **EASY)
     assert not recwarn.list
-    with pytest.warns(SateGymWarning, match="uses temperature, detector"):
-        evaluate("random", config=Config(temperature=0.0), detector="x", **EASY)
-    with pytest.warns(SateGymWarning, match="reports no token usage"):
-        evaluate(Echo("A"), prices=(1, 1), budget=1, **EASY)
+    with pytest.raises(SateGymError, match="uses blind, detector"):
+        evaluate(lambda episode: Action.A, blind=True, detector="x", **EASY)
+
+
+def test_a_policy_that_reports_no_usage_has_no_estimate_and_takes_no_budget():
+    money = {"prices": (1, 1), "budget": 1, **EASY}
+    assert evaluate("random", **money | {"budget": 0}).complete
+    model = Echo("A")
+    for _ in range(2):
+        with pytest.raises(SateGymError, match="reports no token usage"):
+            evaluate(model, **money)
+    assert len(model.requests) == 1
+    del money["progress"]
+    unknown = estimate(lambda episode: Action.A, **money)
+    assert "unknown" in str(unknown) and unknown.most_cost is None and "0.00" in str(estimate("random", **money))
 
 
 class Constant(Policy):
@@ -120,5 +133,5 @@ def test_policies_that_share_a_name_do_not_share_a_folder(rings):
     assert len({evaluate(policy, data=rings, **SMALL).folder for policy in policies[:2]}) == 2
     policies[2].action = Action.C
     assert evaluate(policies[2], **EASY).folder not in folders
-    with pytest.warns(SateGymWarning, match="other code or attributes"):
+    with pytest.raises(SateGymError, match="other code of yours, or with other attributes"):
         evaluate(policies[1], out=folders[0], **EASY)

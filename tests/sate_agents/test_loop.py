@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 from rings import record, write_pictures, write_records
 
-from sate_agents import evaluate, loop
+from sate_agents import Decision, Usage, evaluate, loop
 from sate_gym import Action
 
 
@@ -18,7 +18,7 @@ def test_a_scenes_questions_begin_together_unless_a_budget_may_end_the_run(tmp_p
 
         def policy(episode):
             asked.append(episode.index // 3)
-            return Action.A
+            return Decision(Action.A, usage=Usage(1))
 
         evaluate(policy, data=tmp_path, out=tmp_path / name, concurrency=4, progress=False, **settings)
         return asked

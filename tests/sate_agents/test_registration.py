@@ -81,7 +81,7 @@ def test_a_provider_serves_specs_and_factories(tmp_path):
     try:
         assert make_model("Echo:C").text == "C"
         assert figures(evaluate("echo:B", **EASY)) == figures(evaluate("py:building.py:on_our_back_end", **EASY))
-        with pytest.raises(SateGymError, match="already a provider"):
+        with pytest.raises(SateGymError, match="provider 'hf' exists already"):
             register_provider("hf", print)
     finally:
         PROVIDERS.unregister("echo")

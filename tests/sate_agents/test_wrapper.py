@@ -184,8 +184,7 @@ def test_a_resumed_episode_shows_the_moves_that_were_made():
     model = Failing()
     assert run(MovesTwice(model), out="run", limit=1).remaining == 1
     model.down, model.requests = False, []
-    with pytest.warns(match="other code or attributes"):
-        assert run(MovesTwice(model), out="run", limit=1).complete
+    assert run(MovesTwice(model), out="run", limit=1, resume_edited=True).complete
     assert list(map(said, model.requests)) == [["X", "X"]]
 
 

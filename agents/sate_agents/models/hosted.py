@@ -6,29 +6,30 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import msgspec
 import openai
 import tenacity
 
-from sate_agents.chat import ChatModel, Reply, Request, WarnOnce
-from sate_agents.config import Config, warn_ignored
+from sate_agents.chat import ChatModel, Message, Reply, Request, WarnOnce
+from sate_agents.config import Config, given_among
 from sate_agents.models import providers
 from sate_agents.models.openai_format import JPEG_QUALITY, PAPER_JPEG_QUALITY, OpenAIFormat
-from sate_agents.models.responses import TOO_LONG_CURE, Problem, read_completion, read_error
-from sate_agents.models.settings import Choosing, HostedSettings, ModelSettings, PictureEncoding
+from sate_agents.models.responses import TOO_LONG_CURE, Problem, is_stream, model_named, read_completion, read_error
+from sate_agents.models.server_checks import ServerChecks
+from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, HostedSettings, ModelSettings, PictureEncoding
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, check_not_stopped
 from sate_agents.settings import Sampling
 from sate_gym.core.errors import SateGymError, SettingError
+from sate_gym.core.keys import keys_in, without_keys
 from sate_gym.runs.log import encode_line
 from sate_gym.runs.records import Usage
-from sate_gym.runs.redaction import REMOVED, secrets_in, without_secrets
-from sate_gym.runs.run import HISTORY_CUT, HISTORY_CUT_WARNING
 
 T = TypeVar("T")
 
@@ -38,8 +39,11 @@ LONGEST_REQUESTED_WAIT = 900.0
 """A server that asks for a longer pause than this has run out of quota; the episode is left to be done."""
 PAID_ATTEMPTS = 3
 """How many responses that hold no reply are paid for on one turn."""
+PROBE_TOKENS = 32
+LONGEST_OUTPUT = 128_000
+"""The most that any provider lets a model write, thinking included."""
 
-_USUAL_CONTEXTS = {2**power - less for power in range(11, 18) for less in (0, 1)}
+_NEVER_REASONS = re.compile(r"(?:^|/)(?:chat)?gpt-4", re.I)
 _LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
 """By process id, since a forked process does not inherit the thread that runs its parent's."""
 
@@ -60,9 +64,16 @@ class HostedModel(ChatModel):
         self._budgeted = config.budget is not None
         self._url, own_server = providers.base_url(kind, hosted)
         key = providers.api_key(kind, hosted, own_server)
-        self._secrets = [secret for secret in (key, *secrets_in(hosted.extra_body)) if secret]
+        self._secrets = [secret for secret in (key, *keys_in(hosted.extra_body)) if secret]
         self._parameters = providers.parameters(kind, name, sampling, hosted, shared)
-        warn_ignored(config, providers.ignored(kind, name, sampling), f"{self._spec} does not take every setting")
+        unsent = given_among(config, providers.ignored(kind, name, sampling))
+        if unsent := [setting for setting in unsent if config.given[setting] is not None]:
+            raise SettingError(f"{self._spec} does not take {' or '.join(unsent)} as given. Leave that out.")
+        limits = [self._parameters.get(field) for field in ("max_tokens", "max_completion_tokens")]
+        limit = max((limit for limit in limits if isinstance(limit, int)), default=None)
+        self._unlimited = limit is None and not shared.paper_defaults
+        self.longest_reply = limit or (None if _NEVER_REASONS.search(name) else LONGEST_OUTPUT)
+        self._declines_streams = not shared.paper_defaults  # the benchmark's code leaves that unsaid
         self._limit_is_ours = sampling.max_tokens is None and server.token_limit not in hosted.extra_body
         self._seeded = "seed" not in (*server.ignores, *hosted.extra_body)
         encoding, to_openai = config.group(PictureEncoding), kind in ("openai", "azure")
@@ -70,7 +81,7 @@ class HostedModel(ChatModel):
             quality = JPEG_QUALITY if server.own_weights else PAPER_JPEG_QUALITY
             encoding = msgspec.structs.replace(encoding, jpeg_quality=quality)
         self._format = OpenAIFormat(encoding, shared.paper_defaults and to_openai)
-        self.settings = {"parameters": without_secrets(self._parameters, self._secrets), **self._format.settings}
+        self.settings = {"parameters": without_keys(self._parameters, self._secrets), **self._format.settings}
         if (by := config.group(Choosing).choose_by if hosted.logprobs else "letter") == "text":
             raise SettingError(f"{self._spec} cannot score whole options, as choose_by=text asks. Use choose_by=word.")
         self._by_word = by == "word"
@@ -80,36 +91,82 @@ class HostedModel(ChatModel):
         self._connection = _Connection(self._url, key, hosted.timeout, kind == "openai")
         self._quiet_until = 0.0
         self._warn_once = WarnOnce()
-        self._lengths_at_limit: dict[int, set[int]] = {}
+        self._checks = ServerChecks(self._spec)
+        self.answered_by = self._checks.answered_by
 
     def reply(self, request: Request) -> Reply:
+        paid: list[Problem] = []
+        try:
+            reply = self._ask(request, paid)
+            if reply.status == "cut_off" and self._unlimited:
+                reply = self._with_room(reply, request, paid)
+            paid.append(Problem("skip", "", usage=reply.usage))
+            tokens, probe = reply.usage.input_tokens, partial(self._probe, request, paid)
+            self._checks.check_history(tokens, request, probe)
+            self._checks.check_pictures(tokens, request, probe)
+        except EpisodeFailure as failure:
+            failure.usage = sum((problem.usage for problem in paid), Usage())
+            raise
+        return self._as_logged(reply, paid)
+
+    def _ask(self, request: Request, paid: list[Problem], limit: int | None = None) -> Reply:
+        """Responses that are paid for and not used are added to `paid`."""
         messages = self._format.messages(request.messages, request.memo)
         body = {"model": self._name, "messages": messages, **self._parameters}
-        if self._seeded:
-            body["seed"] = request.seed
-        paid: list[Problem] = []
-        half = {"multiplier": self._hosted.retry_wait / 2, "max": LONGEST_BACKOFF / 2}
+        body |= {"seed": request.seed} if self._seeded else {}
+        body |= {self._server.token_limit: limit} if limit else {}
+        most, half = len(paid) + PAID_ATTEMPTS, {"multiplier": self._hosted.retry_wait / 2, "max": LONGEST_BACKOFF / 2}
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda result: isinstance(result, Problem)),
-            stop=lambda state: state.attempt_number > self._hosted.retries or len(paid) >= PAID_ATTEMPTS,
+            stop=lambda state: state.attempt_number > self._hosted.retries or len(paid) >= most,
             wait=tenacity.wait_exponential(**half) + tenacity.wait_random_exponential(**half),
             sleep=lambda seconds: self._pause(request.stop, seconds),
             retry_error_callback=self._give_up,
         )
+        return cast(Reply, retrying(self._attempt, body, request, paid))
+
+    def _with_room(self, reply: Reply, request: Request, paid: list[Problem]) -> Reply:
+        """Nobody chose the limit that cut this reply off. So it gets at least the room that the benchmark gives."""
+        if reply.usage.output_tokens >= LONG_REPLY_TOKENS:
+            return reply
+        if not _fills_context(reply.usage):
+            paid.append(Problem("retry", "the reply ran into the server's own limit", usage=reply.usage))
+            reply = self._ask(request, paid, LONG_REPLY_TOKENS)
+        if reply.status == "cut_off" and reply.usage.output_tokens < LONG_REPLY_TOKENS and _fills_context(reply.usage):
+            paid.append(Problem("skip", "", usage=reply.usage))
+            raise EpisodeFailure(f"{self._spec}: a reply was cut off at the end of the context.\n{TOO_LONG_CURE}")
+        return reply
+
+    def _probe(self, request: Request, paid: list[Problem], messages: Sequence[Message]) -> Reply | None:
+        """A short reply to other messages, for `ServerChecks`. It is paid for like any other."""
+        before = len(paid)
         try:
-            reply: Any = retrying(self._attempt, body, request, paid)
+            reply = self._ask(replace(request, messages=messages), paid, PROBE_TOKENS)
         except EpisodeFailure as failure:
-            failure.usage = sum((problem.usage for problem in paid), Usage())
-            raise
-        return self._checked(reply, request, paid)
+            if len(paid) > before:  # a response without a reply has counted the prompt all the same
+                return Reply("", usage=paid[-1].usage)
+            if isinstance(failure, ServiceUnavailable) or request.stop.is_set():
+                raise
+            return None
+        paid.append(Problem("skip", "", usage=reply.usage))
+        return reply
 
     def _attempt(self, body: dict[str, Any], request: Request, paid: list[Problem]) -> Reply | Problem:
         """A reply, or a problem that is worth another try. Any other problem is raised."""
         self._pause(request.stop, 0)
+        body |= {"stream": False} if self._declines_streams else {}
         content, words = self._connection.post(body), request.options if self._by_word else None
         result = content if isinstance(content, Problem) else read_completion(content, request.letters, words)
         if isinstance(result, Reply):
+            try:
+                self._checks.check_model(model_named(cast(bytes, content)))
+            except EpisodeFailure:
+                paid.append(Problem("skip", "", usage=result.usage))
+                raise
             return result
+        if isinstance(content, bytes) and "stream" not in body and is_stream(content):
+            self._declines_streams = True
+            return self._attempt(body, request, paid)
         if self._amended(body, result):
             return self._attempt(body, request, paid)
         if result.usage.requests:
@@ -150,9 +207,9 @@ class HostedModel(ChatModel):
             return True
         return False
 
-    def _checked(self, reply: Reply, request: Request, paid: list[Problem]) -> Reply:
-        """The reply as it is logged: with what was paid for before it, and any doubt about the server."""
-        if self._budgeted and not reply.usage.input_tokens and reply.status == "ok":
+    def _as_logged(self, reply: Reply, paid: list[Problem]) -> Reply:
+        """The reply as it is logged: with all that was paid for it."""
+        if self._budgeted and not (reply.usage.input_tokens or reply.usage.billed) and reply.status == "ok":
             raise SateGymError(f"{self._spec} reports no token counts, so a budget cannot be kept. Leave --budget out.")
         if reply.status == "ok" and reply.reasoning.strip() and not reply.text.strip():
             self._warn_once(
@@ -161,31 +218,17 @@ class HostedModel(ChatModel):
                 "turned off: check --reasoning-parser."
             )
             reply = replace(reply, text=reply.reasoning, reasoning="", details={"read_from": "reasoning"})
-        details = dict(reply.details)
-        if self._history_was_cut(reply.usage.input_tokens, request):
-            self._warn_once(HISTORY_CUT_WARNING)
-            details[HISTORY_CUT] = True
-        if paid:
-            details["discarded_responses"] = [self._redacted(problem.description) for problem in paid]
-        return replace(reply, usage=sum((problem.usage for problem in paid), reply.usage), details=details)
-
-    def _history_was_cut(self, tokens: int, request: Request) -> bool:
-        """A prompt that gained a picture but no tokens was cut, as were unlike prompts that all fill one context."""
-        pictures = [picture.digest for message in request.messages for picture in message.pictures]
-        earlier, most = request.memo.get("prompt_tokens", ([], 0))
-        extends = 0 < len(earlier) < len(pictures) and pictures[: len(earlier)] == earlier
-        request.memo["prompt_tokens"] = pictures, max(tokens, most) if extends else tokens
-        if tokens in _USUAL_CONTEXTS:
-            lengths = self._lengths_at_limit.setdefault(tokens, set())
-            lengths.add(sum(len(message.text) for message in request.messages) // 100)
-            if len(lengths) >= 3:
-                return True
-        return bool(extends and 0 < tokens <= most)
+        discarded = [self._redacted(problem.description) for problem in paid if problem.description]
+        details = {**reply.details, **({"discarded_responses": discarded} if discarded else {})}
+        return replace(reply, usage=sum((problem.usage for problem in paid), Usage()), details=details)
 
     def _redacted(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, REMOVED)
-        return text[:2000]
+        return str(without_keys(text[:20_000], self._secrets))[:2000]
+
+
+def _fills_context(usage: Usage) -> bool:
+    """Contexts come in multiples of 256 tokens, and a server may keep one back."""
+    return bool(usage.output_tokens) and (usage.input_tokens + usage.output_tokens + 1) % 256 <= 2
 
 
 class _Connection:

@@ -10,6 +10,7 @@ from sate_agents.config import Config, Configs, load_config, stored_config
 from sate_agents.models.paper import paper_values
 from sate_agents.models.providers import SERVERS
 from sate_gym.core.errors import SettingError, quoted, require
+from sate_gym.core.keys import without_keys
 from sate_gym.core.registry import Registry
 
 Provider = Callable[[str, Config], ChatModel]
@@ -56,6 +57,7 @@ def make_model(spec: str, config: Configs = None, /, **settings: Any) -> ChatMod
     model = PROVIDERS[kind](name, whole.with_defaults(**paper_values(kind, name)) if whole.paper_defaults else whole)
     if not isinstance(model, ChatModel):
         raise SettingError(f"The provider {kind} must return a ChatModel, not {quoted(model)}.")
+    vars(model)["opened_as"] = without_keys(f"{kind.lower()}:{name}")
     return model
 
 

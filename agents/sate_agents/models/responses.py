@@ -15,7 +15,11 @@ from sate_gym.runs.records import Usage
 
 _REFUSED = re.compile(r"content_filter|refus|safety|prohibited|blocklist|recitation|spii", re.I)
 _BLOCKED = re.compile(r"content_policy_violation|content_filter|PROHIBITED_CONTENT|flagged_input|requires moderation")
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+_NO_CREDIT = re.compile(
+    r"insufficient_(?:quota|credits?|balance|funds)|credit balance is too low|budget[ _](?:has been |is )?exceeded"
+    r"|exceeded ?budget|billing_(?:hard_limit|not_active)|spend(?:ing)?[ _](?:limit|cap)|specified API usage limit",
+    re.I,
+)
 _NO_PICTURES = re.compile(
     r"image input is not supported|not (?:a multimodal model|support (?:image|vision|multimodal))"
     r"|No endpoints found that support image",
@@ -36,6 +40,9 @@ _BAD_PARAMETER = re.compile(
     r"|extra_forbidden|is deprecated",
     re.I,
 )
+_CACHE_READS = ("cached_tokens", "cache_read_input_tokens", "prompt_cache_hit_tokens")
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
+_AMOUNT = r"[0-9]{1,9}(?:\.[0-9]+)?(?:e-[0-9]+)?"
 _THINKING_PART = re.compile(r"reason|think|thought|analysis")
 _AROUND = " \t\r\n*_`$\\{}()[]<>\"'.,:;ĠĊ▁"
 _NOTHING_MORE = re.compile(r"(?:\W|</?\|?\w{1,20}\|?>){0,20}")
@@ -98,8 +105,11 @@ def read_error(status: int, headers: Mapping[str, str], content: bytes) -> Probl
     said = f"HTTP {status}: {_message(_json(content), content)}"
     if status == 401 or (status < 500 and _BAD_KEY.search(whole)):
         return Problem("stop", said, "Check the key in the environment.")
+    wait = _retry_after(headers, whole)
+    if "in_flight_budget" in whole or (status == 402 and wait is not None and not _NO_CREDIT.search(whole)):
+        return Problem("retry", said, "Lower --concurrency, or add credit.", wait)  # it is held by requests in flight
     if status == 402 or _NO_CREDIT.search(whole):
-        return Problem("stop", said, "Add credit to the account.")
+        return Problem("stop", said, "Add credit to the account, or raise its spending limit.")
     if status in (400, 403) and _BLOCKED.search(whole):
         return Problem("refused", said)
     if status == 403:
@@ -113,7 +123,7 @@ def read_error(status: int, headers: Mapping[str, str], content: bytes) -> Probl
     if status == 413 or _OVERFLOW.search(whole):  # servers report this under any status
         return Problem("skip", said, TOO_LONG_CURE)
     if status in (408, 409, 425, 429) or status >= 500 or "invalid_prompt" in whole:  # the last is often a false alarm
-        return Problem("retry", said, wait=_retry_after(headers, whole))
+        return Problem("retry", said, wait=wait)
     if status in (404, 405) or status < 400 or _NO_MODEL.search(whole):
         return Problem("stop", said, "Check the model's name, and --base-url, which usually ends in /v1.")
     if _TOO_LONG.search(whole):
@@ -173,8 +183,30 @@ def _usage(usage: dict[str, Any]) -> Usage:
     prompt = count(usage.get("prompt_tokens"))
     # Thinking is billed as output, but some servers count it only in the total.
     output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
-    cached = count(_mapping(usage.get("prompt_tokens_details")).get("cached_tokens"))
-    return Usage(prompt, output, min(cached, prompt), requests=1)
+    counts = usage | _mapping(usage.get("prompt_tokens_details"))
+    cached, written = (max(count(counts.get(name)) for name in names) for names in (_CACHE_READS, _CACHE_WRITES))
+    if cached + written > prompt > 0:  # some gateways count only the rest
+        prompt += cached + written
+        output = count(usage.get("completion_tokens"))
+    return Usage(prompt, output, cached if prompt else 0, 1, written if prompt else 0, _bill(usage))
+
+
+def _bill(usage: dict[str, Any]) -> float:
+    """With a key of the user's own, OpenRouter's cost is only its fee."""
+    own = _mapping(usage.get("cost")).get("total_cost", usage.get("cost", usage.get("estimated_cost")))
+    upstream = _mapping(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    return math.fsum(float(part) for part in (own, upstream) if re.fullmatch(_AMOUNT, str(part)))
+
+
+def model_named(content: bytes) -> str:
+    """The model that a response says it comes from, or nothing."""
+    name = _json(content).get("model")
+    return name if isinstance(name, str) else ""
+
+
+def is_stream(content: bytes) -> bool:
+    """Whether a response is made of server-sent events, or ends in one."""
+    return not _json(content) and bool(re.search(rb"^data:", content, re.M))
 
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
@@ -187,7 +219,7 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
     try:
         moment = parsedate_to_datetime(after)
     except (ValueError, OverflowError):
-        delay = re.search(rf'"retryDelay":\s*"({number})s"', body)
+        delay = re.search(rf'"(?:retryDelay|Retry-After)":\s*"?({number})s?["}},]', body, re.I)
         return float(delay[1]) if delay else None
     return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from sate_agents.config import load_config
-from sate_agents.evaluation import Job, Result, run_job
+from sate_agents.evaluation import Result, run_job
+from sate_agents.job import Job
 from sate_agents.play.human import HumanPolicy
 from sate_agents.play.server import PlayServer
 from sate_gym.core import arguments

@@ -67,7 +67,7 @@ class ChatPolicy(Policy):
         self.prompt = prompt = prompt_for(config, model.takes_video)
         if choosing and prompt.reasons:
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
-        self._parser, self._max_tokens, self._blind = chat.parser, config.max_tokens, chat.blind
+        self._parser, self._blind = chat.parser, chat.blind
         self._official: Rule = "official-grpo" if prompt.reasons else "official"  # as the reference reads each
         leaps = config.given.get("reach") == 2
         implied = "parser" not in config.given and (leaps or prompt.style in ("paper", "paper-grpo"))
@@ -97,8 +97,8 @@ class ChatPolicy(Policy):
         *earlier, user = self._conversation(episode)
         opening, turn, turns = rough_tokens(earlier), rough_tokens([user]), episode.max_turns - episode.turn + 1
         reply = 300 if self.prompt.reasons else 12 if "state_confidence" in self.settings else 4
-        longest = self._max_tokens or reply
-        history = turns * opening + turns * (turns + 1) // 2 * turn + turns * (turns - 1) // 2 * reply
+        longest = self._sampled.longest_reply or reply
+        history = turns * opening + turns * (turns + 1) // 2 * turn + turns * (turns - 1) // 2 * longest
         return Usage(opening + turn, min(reply, longest), 0, 1), Usage(history, turns * longest, 0, turns)
 
     def _conversation(self, episode: Episode) -> list[Message]:

@@ -10,7 +10,7 @@ import numpy as np
 from sate_agents.chat import ChatModel, Message, Picture, Reply, Request, Sampled, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import FORCED, Episode, EpisodeFailure, Policy, only_result
-from sate_agents.settings import Decoding, Sampling
+from sate_agents.settings import Decoding
 from sate_agents.svag.prompts import Wording, marked, sizes, without_bars
 from sate_agents.svag.replies.boxes import Canvas, Rows, failures_of, format_for, tracks_of, windows_of
 from sate_agents.svag.replies.layouts import Entry, Reading
@@ -39,7 +39,6 @@ class GroundingPolicy(Policy):
         config = config or Config()
         settings = config.group(GroundingSettings)
         self.model, self.mode, self._sampled = model, settings.mode, Sampled(model, config)
-        self._max_tokens = config.group(Sampling).max_tokens
         if config.group(Decoding).decoding == "choose":
             raise SettingError("decoding=choose picks a letter, and grounding needs text. Leave it out, or use track:.")
         if config.given.get("tracks") is not None and self.mode != "given":
@@ -104,8 +103,8 @@ class GroundingPolicy(Policy):
         opening = rough_tokens(self.conversation(episode))
         turns = episode.max_turns if self._may_look else 1
         usual = 30 * len(episode.observation["frames"]) if self.mode in WITH_BOXES else 30
-        longest = self._max_tokens or 4 * usual
-        most = Usage(turns * (turns + 1) // 2 * opening, turns * longest, 0, turns)
+        longest = self._sampled.longest_reply or 4 * usual
+        most = Usage(turns * (turns + 1) // 2 * opening + turns * (turns - 1) // 2 * longest, turns * longest, 0, turns)
         return Usage(opening, min(usual, longest), 0, 1), most
 
     def _decide(self, episode: Episode, reply: Reply) -> Decision:

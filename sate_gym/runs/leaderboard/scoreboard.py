@@ -12,6 +12,7 @@ from sate_gym.runs.benchmark import benchmark_part, benchmark_type
 from sate_gym.runs.figures import ONE_TASK
 from sate_gym.runs.leaderboard.entries import Conditions, Entry, Item
 from sate_gym.runs.leaderboard.table import Column, Figure, Row, Table, difference_columns
+from sate_gym.runs.records import CODE
 from sate_gym.runs.redaction import shareable
 from sate_gym.runs.registration import BENCHMARKS
 from sate_gym.runs.results import readable_figures, reply_rule, settings_text
@@ -110,6 +111,7 @@ class Scoreboard:
         manifest, shown = run.manifest, shareable(run.manifest)
         metrics, items, name = self.score(run), self.items(run), manifest.data.name
         size = manifest.env_settings.get("image_size")
+        code = {name: value for name in CODE if (value := getattr(manifest, name))}
         conditions = Conditions(
             env=manifest.env,
             fingerprint=manifest.data.fingerprint,
@@ -128,7 +130,7 @@ class Scoreboard:
             items=items,
             data=f"{shown.data.name} ({manifest.data.fingerprint.removeprefix('mixture-')[:11]})",
             origin=name if scheme_of(name) else name.removesuffix(shown.data.name),
-            method={**shown.policy_settings, "seed": manifest.seed},
+            method={**shown.policy_settings, **code, "seed": manifest.seed},
             image_size=tuple(size) if isinstance(size, list | tuple) else (),
             env_settings=manifest.env_settings,
             policy=manifest.policy,

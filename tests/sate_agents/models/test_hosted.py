@@ -74,7 +74,7 @@ def test_each_request_extends_the_last_byte_for_byte(run, server):
     assert [view_number(picture) for picture in pictures] == [1, 2, 3]
     assert (last["path"], last["headers"]["Authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert last["headers"]["Content-Type"] == "application/json"
-    assert (metrics["accuracy"], metrics["usage"]["input_tokens"]) == (1, 3000)
+    assert (metrics["accuracy"], metrics["usage"]["input_tokens"]) == (1, 6000)
 
 
 def test_each_image_is_encoded_once(run, server, monkeypatch):
@@ -234,19 +234,19 @@ def test_cost_counts_cached_and_hidden_tokens(run, server):
 
 def test_a_budget_holds_with_many_in_flight_and_across_starts(run, server):
     for budget, requests in ((5.5, 5), (5.5, 5), (9.2, 9)):
-        result = run(prices="1000,0", budget=budget, concurrency=12)
+        result = run(prices="0.0,100000", budget=budget, concurrency=12)
         assert "budget" in result.stopped and result.metrics["cost"] == len(server.requests) == requests
-    result = run(prices="1000,0", budget=1000)
+    result = run(prices="0.0,100000", budget=1000)
     assert result.complete and result.metrics["cost"] == len(server.requests)
 
 
 def test_the_last_of_a_budget_goes_to_finishing_episodes(run, server):
     server.respond = lambda body: completion("X" if len(body["messages"]) < 4 else "A")
-    assert run(prices="1000,0", budget=10, concurrency=12).metrics["total_samples"] == 5
+    assert run(prices="0.0,100000", budget=10, concurrency=12).metrics["total_samples"] == 5
 
 
 def test_an_estimate_sends_nothing(cli, server, rings):
-    one = estimate("openai:m", data=rings, base_url=server.url, prices="1,1")
+    one = estimate("openai:gpt-4o", data=rings, base_url=server.url, prices="1,1")
     assert 12 * 1196 < one.least.input_tokens < 12 * 1600 and 30 < one.most_cost / one.least_cost < 36
     status, output, _ = cli("eval", "--policy", "openai:m", "--base-url", server.url, "--data", rings, "--estimate")
     assert status == 0 and "12 episodes" in output and not server.requests

@@ -4,7 +4,6 @@ import gc
 import json
 import math
 import time
-import warnings
 import weakref
 from http.server import BaseHTTPRequestHandler
 
@@ -92,19 +91,6 @@ def test_spaces_that_keep_a_connection_alive_do_not_outlast_the_timeout(run, ser
     assert "within the timeout" in next(iter(run(timeout=0.5, retries=0).failures.values()))
 
 
-@pytest.mark.parametrize("cut", [False, True])
-def test_a_server_that_cuts_the_history_is_noticed(run, server, cut):
-    def respond(body):
-        turn = len(body["messages"]) // 2
-        return completion("X" if turn < 4 else "A", usage={"prompt_tokens": 900 * min(turn, 2 if cut else 9)})
-
-    server.respond = respond
-    with warnings.catch_warnings(record=True, action="always") as said:
-        result = run()
-    assert any("truncating" in str(one.message) for one in said) == cut
-    assert ("truncating" in str(result.metrics.get("warnings"))) == cut
-
-
 @pytest.mark.parametrize(
     ("response", "cure"), [(completion("Let me see", "length"), "max_tokens"), (completion("Hmm."), "reader=")]
 )
@@ -162,7 +148,7 @@ def test_no_pixels_are_held_while_a_reply_is_awaited(run, server):
     def respond(body):
         gc.collect()
         alive.append(sum(view() is not None for view in views))
-        return completion("X" if len(alive) < 3 else "A", usage={"prompt_tokens": 99 * len(alive)})
+        return completion("X" if len(alive) < 3 else "A", usage={"prompt_tokens": 999 * len(alive)})
 
     server.respond = respond
     run(wrappers=[Watching])

@@ -2,14 +2,16 @@
 
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from statistics import stdev
+from warnings import catch_warnings
 
 import pytest
 from chat_server import ChatServer, completion
 from sample_runs import metrics
 
 from sate_agents import evaluate_grid
-from sate_gym import Action
+from sate_gym import Action, SateGymError
 from sate_gym.runs.leaderboard import build_tables, read_entries
 
 SMALL = {"image_size": "64x36", "progress": False}
@@ -68,3 +70,34 @@ def test_a_setting_makes_one_table_whose_seeds_are_one_row(grid, cli):
     rows = list(csv.DictReader(io.StringIO(cli("leaderboard", grid, "--by", "max-turns", "--format", "csv")[1])))
     assert [row["max_turns"] for row in rows] == ["1", "2", "8"] * 2
     assert "They differ in" in cli("leaderboard", grid, "--by", "colour")[2]
+
+
+def test_policies_of_one_class_stay_apart_over_seeds(data, tmp_path):
+    def always(action):
+        return lambda episode: action
+
+    for seed, action in enumerate((Action.A, Action.B)):
+        evaluate_grid(always(action), data=data, out=tmp_path, seeds=[2 * seed, 2 * seed + 1], limit=2, **SMALL)
+    assert [row.runs for row in build_tables(read_entries([tmp_path]))[0].rows] == [2, 2]
+
+
+def test_a_fault_in_a_later_run_is_found_before_the_first_is_paid_for(data, tmp_path):
+    with ChatServer(lambda body: completion("A")) as server:
+        grid = {"data": data, "out": tmp_path, "base_url": server.url, "limit": 1, **SMALL}
+        with pytest.raises(SateGymError, match="no policy 'vlm:m'"):
+            evaluate_grid(["vllm:m", "vlm:m"], **grid)
+        with pytest.raises(SateGymError, match="this grid uses dtype"):
+            evaluate_grid(["vllm:m", "random"], dtype="float32", **grid)
+        assert not server.requests
+        assert len(evaluate_grid(["vllm:m", lambda episode: Action.A], temperature=0.5, **grid)) == 2
+
+
+def test_grids_that_share_a_folder_at_one_time_share_its_budget(data, tmp_path):
+    with (
+        ChatServer(lambda body: completion("A")) as server,
+        ThreadPoolExecutor() as pool,
+        catch_warnings(action="ignore"),
+    ):
+        grid = {"data": data, "out": tmp_path, "base_url": server.url, "prices": "1000,0.0", "budget": 3, **SMALL}
+        list(pool.map(lambda policy: evaluate_grid(policy, **grid), ["vllm:one", "vllm:other"]))
+    assert len(server.requests) == 3

@@ -38,7 +38,9 @@ def run(rings, tmp_path):
 
 
 def figures(metrics):
-    return json.loads(json.dumps({key: value for key, value in metrics.items() if key != "inference_time_hours"}))
+    return json.loads(
+        json.dumps({key: value for key, value in metrics.items() if key not in ("inference_time_hours", "warnings")})
+    )
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
@@ -51,7 +53,7 @@ def test_an_interrupted_run_resumes_mid_episode_and_repeats_no_turn(run, tmp_pat
     interim = json.loads((tmp_path / "run/metrics.json").read_text())
     assert interim["partial"] and not interim["complete"] and 0 < interim["total_samples"] < 12
     assert Run(tmp_path / "run").pending
-    resumed = run(second)
+    resumed = run(second, resume_edited=True)
     assert first.turns + second.turns == whole.turns
     assert figures(resumed.metrics) == figures(clean.metrics)
     assert (tmp_path / "run/predictions.csv").read_bytes() == (tmp_path / "clean/predictions.csv").read_bytes()
@@ -65,7 +67,7 @@ def test_a_last_reply_saved_without_its_episode_is_not_asked_for_again(run, tmp_
         run(Counting(20))
     done, policy = len(Run(tmp_path / "run")), Counting()
     (tmp_path / "run/episodes.jsonl").write_bytes(b"")
-    assert run(policy).complete and len({index for index, _ in policy.turns}) == 12 - done < 12
+    assert run(policy, resume_edited=True).complete and len({index for index, _ in policy.turns}) == 12 - done < 12
 
 
 def test_damage_inside_the_log_is_named_not_skipped(run, tmp_path):
@@ -187,7 +189,7 @@ def test_a_run_resumes_with_another_number_of_ranks(run, tmp_path, monkeypatch):
         monkeypatch.setenv("RANK", str(rank))
         monkeypatch.setenv("WORLD_SIZE", str(count))
         try:
-            result = run(policy)
+            result = run(policy, resume_edited=True)
         except KeyboardInterrupt:
             continue
         assert (result.remaining, result.complete) == (0, rank == 0)
