@@ -202,6 +202,7 @@ document.addEventListener("keydown", (event) => {
 });
 for (const move of "XY") byId(move).addEventListener("click", () => choose(move));
 byId("answer").addEventListener("click", () => choose(selected));
+byId("more").addEventListener("click", () => byId("game").scrollIntoView(false));
 byId("next").addEventListener("click", goOn);
 for (const type of ["scroll", "resize"]) addEventListener(type, countCovered);
 new ResizeObserver(countCovered).observe(byId("stage"));

@@ -223,6 +223,9 @@ def test_every_turn_fits_the_screen_and_a_view_can_be_enlarged(screen, start, ri
         screen.tap("#X")
         ready(screen, turn + 1)
         assert screen.each("#stage img", "node.naturalWidth") == [101 if turn == 1 else 320]  # without black bars
+    if covered:
+        screen.tap("#more")
+    assert screen.shows("#options button:last-child")
 
 
 def test_feedback_comes_beside_the_views_and_the_last_page_explains_its_figures(screen, start):
