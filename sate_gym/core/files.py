@@ -203,8 +203,9 @@ def check_replaceable(path: Path, kind: str, is_ours: Callable[[Path], bool]) ->
             `is_zip_of` make such functions. One that fails on a file has not recognised it.
 
     Raises:
-        SettingError: If something else is there.
+        SettingError: If something else is there, or nothing can be written there.
     """
+    _check_writable(path)
     if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on a name that is too long)
         return
     if not path.is_file():
@@ -216,6 +217,22 @@ def check_replaceable(path: Path, kind: str, is_ours: Callable[[Path], bool]) ->
         f"{path}: exists, and is not {kind} that sate-gym wrote, so it was left as it is. "
         "Choose another name, or delete the file first."
     )
+
+
+def _check_writable(path: Path) -> None:
+    """By trying, in the nearest folder that exists. Permissions alone miss a read-only or full disk."""
+    try:
+        with suppress(FileNotFoundError):
+            path.lstat()  # a name that is too long
+        probe = scratch_path(next(filter(Path.exists, path.absolute().parents), path) / (path.name or "_"))
+        try:
+            probe.write_bytes(b"\0")
+        finally:
+            probe.unlink(missing_ok=True)
+    except OSError as error:
+        raise SettingError(
+            f"{path}: cannot be written ({error.strerror}). Free some space or choose another place."
+        ) from error
 
 
 def has_mark(*marks: bytes) -> Callable[[Path], bool]:

@@ -24,6 +24,7 @@ from sate_gym.runs.stored import (
     as_far_as_recorded,
     began_under_earlier_rules,
     check_current_rules,
+    had_lower_limit,
     read_manifest,
 )
 
@@ -110,7 +111,8 @@ def continues(folder: Path, wanted: Manifest, episodes: EpisodeSet) -> bool:
 
 def _limit_made_no_difference(run: Run, limit: Any) -> bool:
     """Whether the run is waiting for a limit on replies, and every saved reply would have kept to this one."""
-    if run.complete or not isinstance(limit, int) or not any(LIMIT_CURE in one.reason for one in run.failures()):
+    waiting = not run.complete and any(LIMIT_CURE in failure.reason for failure in run.failures())
+    if not isinstance(limit, int) or not (waiting or had_lower_limit(run.manifest)):
         return False
     saved = chain(*run.pending.values(), (turn for episode in run.episodes() for turn in episode.turns))
     return all(turn.status != "cut_off" and turn.usage.output_tokens <= limit for turn in saved)

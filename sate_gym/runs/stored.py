@@ -90,6 +90,11 @@ def as_far_as_recorded(kept: Manifest, wanted: Manifest) -> Manifest:
     return msgspec.structs.replace(wanted, policy_settings=known, code_fingerprint=None)
 
 
+def had_lower_limit(manifest: Manifest) -> bool:
+    """Whether the run has the limit on a local model's replies that was the default up to release 0.2.0."""
+    return manifest.code_fingerprint is None and manifest.policy_settings.get("max_tokens") == 256
+
+
 def check_current_rules(folder: Path) -> None:
     """Refuse to add to a run that was made under earlier rules."""
     if read_manifest(folder).earlier_rules:

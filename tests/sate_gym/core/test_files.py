@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sate_gym import DataError
-from sate_gym.core.files import read_json_values, read_text
+from sate_gym.core.files import check_replaceable, read_json_values, read_text
 
 ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 RECORDS = st.lists(
@@ -51,3 +51,12 @@ def test_text_that_is_not_unicode_is_refused_with_its_line(tmp_path):
     (tmp_path / "file.txt").write_bytes("one\ncafé".encode("cp1252"))
     with pytest.raises(DataError, match="line 2: is not UTF-8"):
         read_text(tmp_path / "file.txt")
+
+
+@pytest.mark.parametrize("place", ["file/out.mp4", "file/deeper/out.mp4", f"{'x' * 300}.mp4"])
+def test_a_place_that_cannot_be_written_is_refused_before_the_work(tmp_path, place):
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(ValueError, match="cannot be written"):
+        check_replaceable(tmp_path / place, "a video", bool)
+    check_replaceable(tmp_path / "new/out.mp4", "a video", bool)
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from sate_agents.chat import OVERFLOW, ChatModel, Reply, Request
-from sate_agents.config import Config, warn_ignored
+from sate_agents.config import Config, given_among, warn_ignored
 from sate_agents.models.local import cpu_attention, prefix_cache
 from sate_agents.models.local.checkpoint import Checkpoint
 from sate_agents.models.local.decoder import Decoder, Draft, end_tokens
@@ -23,9 +23,12 @@ from sate_agents.settings import Decoding, Prompting, Sampling
 from sate_gym.core.errors import SateGymWarning, SettingError
 from sate_gym.core.reasoning import begins_thought
 from sate_gym.runs.records import Usage
+from sate_gym.runs.resuming import LIMIT_CURE
 
 OPENINGS = 8
 """For how many different system messages a KV cache is kept."""
+ROOM_FOR_A_REPLY = 2048
+"""The least that an evaluation gives, unless the user chooses a limit."""
 
 
 def formatter_for(checkpoint: Checkpoint, config: Config, on_cpu: bool) -> Formatter:
@@ -70,6 +73,8 @@ class LocalModel(ChatModel):
         self.formatter = formatter = formatter_for(checkpoint, config, on_cpu)
         self._dtype = choose_dtype(local.dtype, on_cpu, checkpoint.config)
         self._max_tokens = 1 if self._choosing else reply_limit(config, formatter)
+        self._limit_is_ours = not (sampling.max_tokens or given_among(config, ["default_max_tokens"]) or self._choosing)
+        self.longest_reply = self._max_tokens = max(self._max_tokens, ROOM_FOR_A_REPLY * self._limit_is_ours)
         self.concurrency = 4 if on_cpu else 16
         self._context = config.group(ModelSettings).context_tokens
         optional = {
@@ -193,6 +198,10 @@ class LocalModel(ChatModel):
             )
         ended = draft.ended and len(draft.tokens) <= room
         cut_off = not (ended or self._choosing)
+        if cut_off and self._limit_is_ours and len(draft.tokens) < room:
+            return ServiceUnavailable(
+                f"A reply had not ended at {len(draft.tokens):,} tokens, a limit that you did not choose.\n{LIMIT_CURE}"
+            )
         text = self.formatter.decode(draft.tokens[:-1] if ended else draft.tokens[:room], cut_off)
         # What was borrowed from another episode depends on the order of play, which a run's figures must not.
         usage = Usage(prompt_tokens, len(draft.tokens), 0 if _is_first_turn(request) else draft.cached_tokens, 1)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sate_agents.chat import ChatModel, Message, Reply, Request, Sampled
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, check_not_stopped
-from sate_agents.settings import Decoding, Sampling
+from sate_agents.settings import Decoding
 from sate_agents.svag.prompts import Shown, Wording
 from sate_agents.svag.replies.layouts import Entry, Reading
 from sate_agents.svag.replies.reader import read_grounding
@@ -40,7 +40,6 @@ class Judge:
         if config.given.get("time_unit", "").startswith("sampled"):
             raise SettingError("With track:, crops are headed by their frames. Leave time_unit=sampled out.")
         self.name, self.choosing = name or type(model).__qualname__, config.group(Decoding).decoding == "choose"
-        self.max_tokens = config.group(Sampling).max_tokens
         self.wording = Wording("confirming", config, [{"choose": self.choosing}])
         if self.choosing and self.wording.style == "think":
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
@@ -84,7 +83,7 @@ class Judge:
     def reply_tokens(self) -> tuple[int, int]:
         """Roughly the least and the most for a call."""
         usual = 1 if self.choosing else VERDICT_TOKENS
-        longest = 1 if self.choosing else self.max_tokens or 4 * usual
+        longest = 1 if self.choosing else self.model.longest_reply or 4 * usual
         return min(usual, longest), longest
 
 
@@ -131,7 +130,7 @@ class Journal:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if isinstance(error, EpisodeFailure):
-            error.usage = error.usage + self._paid
+            error.usage, error.kept = error.usage + self._paid, True
         elif error is None:  # the replies now belong to the run's log
             self._path.unlink(missing_ok=True)
 

@@ -217,7 +217,8 @@ class _Estimate:
             spans = sum(map(len, missing))
         per_call = rough_tokens(describer.messages([self._scene]))
         per_span = rough_tokens(describer.messages([self._scene, self._strip])) - per_call
-        longest = calls * self._judge.max_tokens if self._judge.max_tokens else 4 * spans * SPAN_TOKENS
+        limit = self._judge.model.longest_reply
+        longest = calls * limit if limit else 4 * spans * SPAN_TOKENS
         least = self._share(fewest * per_call + least_spans * per_span, least_spans * SPAN_TOKENS, 0, fewest)
         return least, self._share(calls * per_call + spans * per_span, longest, 0, calls)
 

@@ -5,10 +5,12 @@ import pytest
 import torch
 from tiny_models import chat_template, tokenizer
 
-from sate_agents import ChatPolicy, Message, Picture, Request, evaluate, load_config, read_reply
+from sate_agents import ChatPolicy, Message, Picture, Request, evaluate, load_config, make_model, read_reply
 from sate_agents.models.local.model import LocalModel
 from sate_gym import Run, SateGymError
 from sate_gym.core.errors import SateGymWarning
+from sate_gym.runs.log import encode_line
+from sate_gym.runs.records import Decision, PendingTurn, Usage
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ASKED = Request([Message("user", (Picture(np.full((56, 56, 3), 200, np.uint8)), "Which letter?"))], "AB")
@@ -53,10 +55,25 @@ def writes(local, folder, text):
 
 
 def test_a_model_that_thinks_and_the_papers_settings_get_room(local, folder):
-    assert local(folder).settings["max_tokens"] == 256
-    assert local(folder, preset="benchmark").settings["max_tokens"] == 8192
+    assert local(folder).settings["max_tokens"] == 2048
+    assert make_model(f"hf:{folder}", "benchmark").settings["max_tokens"] == 8192
     assert local(folder, THINKING).settings["max_tokens"] == 8192
-    assert local(folder, chat_template_args={"enable_thinking": False}).settings["max_tokens"] == 256
+    assert local(folder, chat_template_args={"enable_thinking": False}).settings["max_tokens"] == 2048
+
+
+def test_only_a_limit_that_the_user_chose_costs_an_answer(folder, rings, tmp_path, monkeypatch):
+    monkeypatch.setattr("sate_agents.models.local.model.reply_limit", lambda config, _: config.max_tokens or 1)
+    monkeypatch.setattr("sate_agents.models.local.model.ROOM_FOR_A_REPLY", 3)
+    monkeypatch.chdir(tmp_path)
+    given = {"data": rings, "limit": 2, "image_size": "64x36", "device": "cpu", "progress": False}
+    first = evaluate(f"hf:{folder}", **given)
+    assert first.remaining == 2 and "3 tokens" in first.shortfall and "max_tokens" in first.shortfall
+    saved = PendingTurn(1, 1, Decision("LEFT", "X", usage=Usage(9, 2)))
+    (first.folder / "pending.jsonl").write_bytes(encode_line(saved))
+    assert evaluate(f"hf:{folder}", max_tokens=1, **given).folder != first.folder  # its saved reply is longer
+    second = evaluate(f"hf:{folder}", max_tokens=4, **given)
+    assert second.folder == first.folder and second.complete and second.metrics["replies"]["cut_off"]
+    assert Run(first.folder).manifest.policy_settings["max_tokens"] == 4
 
 
 def test_a_letter_is_never_chosen_inside_a_thought(local, folder, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_failed_call_fails_the_episode_and_no_reply_is_paid_for_twice(clip, tm
         assert (failed.metrics["total_samples"], list(failed.failures)) == (0, [0])
         resumed = evaluate("track:vllm:judge", ENV, clip, out=tmp_path / "run", base_url=server.url, **settings)
     assert len(server.requests) == 4
-    assert resumed.metrics["usage"] == {"input_tokens": 3000, "output_tokens": 30, "cached_tokens": 0, "requests": 3}
+    assert resumed.metrics["usage"] == {"input_tokens": 9000, "output_tokens": 30, "cached_tokens": 0, "requests": 3}
     assert not list(own_cache.glob("*/replies/*"))
 
 
