@@ -9,6 +9,8 @@ import time
 import urllib.request
 from contextlib import suppress
 
+import psutil
+
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 VARIABLES = {
     "VLLM_NO_USAGE_STATS": "1",  # with the next two, so that it contacts nothing else
@@ -18,7 +20,8 @@ VARIABLES = {
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
 }
-OPTIONS = "--host 127.0.0.1 --enforce-eager --enable-lora --max-model-len 4096 --skip-mm-profiling --dtype float32"
+OPTIONS = "--host 127.0.0.1 --max-model-len 4096 --skip-mm-profiling"
+FOR_TRAINING = "--enforce-eager --enable-lora --dtype float32"
 
 
 class Server:
@@ -29,14 +32,14 @@ class Server:
             self._port = free.getsockname()[1]
         self.url, self._program, self._log, self._process = f"http://127.0.0.1:{self._port}", program, log, None
 
-    def start(self, trusting=True):
+    def start(self, trusting=True, options=FOR_TRAINING):
         """Unless it is `trusting`, it refuses requests that bring their own settings for pictures."""
-        command = [self._program, "serve", MODEL, "--port", str(self._port), *OPTIONS.split()]
+        command = [self._program, "serve", MODEL, "--port", str(self._port), *OPTIONS.split(), *options.split()]
         command += ["--limit-mm-per-prompt", '{"image": 8}']
         command += ["--mm-processor-kwargs", '{"do_image_splitting": false}', *["--trust-request-mm-kwargs"] * trusting]
         with self._log.open("ab") as log:
-            options = {"stdout": log, "stderr": log, "start_new_session": True}
-            self._process = subprocess.Popen(command, env=os.environ | VARIABLES, **options)
+            streams = {"stdout": log, "stderr": log, "start_new_session": True}
+            self._process = subprocess.Popen(command, env=os.environ | VARIABLES, **streams)
         while self._process.poll() is None:
             with suppress(OSError):
                 return self.ask("models")
@@ -48,6 +51,11 @@ class Server:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+
+    def cpu_seconds(self):
+        """What it has used so far, with its workers."""
+        main = psutil.Process(self._process.pid)
+        return sum(sum(process.cpu_times()[:2]) for process in (main, *main.children(recursive=True)))
 
     def ask(self, path, body=None):
         content = body and json.dumps(body).encode()
