@@ -174,19 +174,13 @@ class FeatureScorer(Scorer):
 
     def lay_out(self, calls: Sequence[Call]) -> Layout:
         sequences, homes = longest_sequences([call.context for call in calls])
-        lengths = [length(sequence) for sequence in sequences]
-        places = [  # counted from the end of each sequence
-            (home, length(call.prompt) - 1 + at - lengths[home])
-            for call, home in zip(calls, homes, strict=True)
-            for at in range(len(call.tokens))
-        ]
         rows = plan_rows(sequences, self._model.config.get_text_config().hidden_size)
-        if len(rows) == len(sequences):  # nothing is worth sharing, so attention can take its usual, causal path
-            inputs = self.prefixes.inputs([Request(())] * len(sequences), sequences)
-            del inputs["cache"]
-            return inputs, places
         inputs, paths = tree_inputs(sequences, rows, self.prefixes, self._model, self.formatter.tokenizer.pad_token_id)
-        return inputs, [(paths[home].row, paths[home].places[at]) for home, at in places]
+        return inputs, [
+            (paths[home].row, place)
+            for call, home in zip(calls, homes, strict=True)
+            for place in paths[home].places[length(call.prompt) - 1 :][: len(call.tokens)]
+        ]
 
 
 class PixelPrompt(list[Any]):

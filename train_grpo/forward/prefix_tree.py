@@ -29,6 +29,8 @@ class Path(NamedTuple):
 
     row: int
     places: list[int]
+    own: slice
+    """The last of them, which it does not take from the sequence before it."""
 
 
 def longest_sequences(contexts: Sequence[tuple[Unit, ...]]) -> tuple[list[list[Unit]], list[int]]:
@@ -61,7 +63,8 @@ def plan_rows(sequences: Sequence[Sequence[Unit]], hidden_size: int) -> list[lis
     rest = [length(sequences[own][shared:]) for own, shared in branches]
 
     def cost(rows: int, width: int) -> float:
-        return rows * width * (1 + width / (2 * hidden_size))
+        attended = width if rows < len(sequences) else width / 2  # without a mask, later tokens are skipped
+        return rows * width * (1 + attended / (2 * hidden_size))
 
     best = [[Branch(own, 0)] for own in range(len(sequences))]
     least, limit = cost(len(best), max(whole)), float(max(whole))
@@ -87,7 +90,6 @@ def tree_inputs(
     """The model's inputs for these rows, padded on the right, and each sequence's path through them."""
     width = max(sum(length(sequences[own][shared:]) for own, shared in row) for row in rows)
     ids = torch.full((len(rows), width), pad)
-    visible = torch.eye(width, dtype=torch.bool).repeat(len(rows), 1, 1)
     positions = torch.empty(0)
     paths: dict[int, Path] = {}
     for number, row in enumerate(rows):
@@ -97,17 +99,26 @@ def tree_inputs(
             end = start + len(tokens) - kept
             own_positions = prefixes.positions(tokens, sequences[own])
             if not paths:
-                positions = own_positions.new_zeros(*own_positions.shape[:-1], len(rows), width)
+                positions = torch.arange(width).repeat(*own_positions.shape[:-1], len(rows), 1)
             ids[number, start:end], positions[..., number, start:end] = tokens[kept:], own_positions[..., kept:]
-            visible[number, start:end, places[:kept]] = True
-            visible[number, start:end, start:end] = torch.ones(end - start, end - start, dtype=torch.bool).tril()
             places = [*places[:kept], *range(start, end)]
-            paths[own], start = Path(number, places), end
-    hidden = ~visible[:, None].to(model.device)
-    mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill_(hidden, torch.finfo(model.dtype).min)
-    inputs = {"input_ids": ids.to(model.device), "attention_mask": mask, "position_ids": positions.to(model.device)}
+            paths[own], start = Path(number, places, slice(start, end)), end
+    inputs = {"input_ids": ids.to(model.device), "position_ids": positions.to(model.device)}
+    # Unshared rows need no mask, and so get the fastest kernels. A GPU has those in 16 bits only.
+    if len(rows) < len(sequences) or (model.device.type == "cuda" and not torch.is_autocast_enabled("cuda")):
+        inputs["attention_mask"] = _mask(list(paths.values()), len(rows), width, model)
     units = [unit for row in rows for own, shared in row for unit in sequences[own][shared:]]
     return inputs | feature_inputs(units), paths
+
+
+def _mask(paths: Sequence[Path], rows: int, width: int, model: Any) -> torch.Tensor:
+    """Each token sees itself, and what comes before it on its path. The mask is made on the model's device."""
+    visible = torch.eye(width, dtype=torch.bool, device=model.device).repeat(rows, 1, 1)
+    for row, places, own in paths:
+        on_path = torch.zeros(width, dtype=torch.bool).index_fill_(0, torch.tensor(places), True)
+        visible[row, own] = on_path.to(model.device)
+    hidden = ~visible.tril_()[:, None]
+    return torch.zeros_like(hidden, dtype=model.dtype).masked_fill_(hidden, torch.finfo(model.dtype).min)
 
 
 def _common(first: Sequence[int], second: Sequence[int]) -> int:

@@ -161,7 +161,8 @@ def test_an_episode_does_not_depend_on_the_rest_of_its_batch(small):
     assert len({str(episode) for episode in replies[0]}) == 4
 
 
-def test_draws_follow_the_distribution():
+def test_draws_follow_the_distribution(monkeypatch):
+    monkeypatch.setattr("sate_agents.models.local.picking._chance", lambda chance: chance)
     log_probs = torch.tensor([0.0, 0.1, 0.0, 0.6, 0.3, 0.0]).log().expand(1000, -1)
     drawn = draw(log_probs, [(number + 0.5) / 1000 for number in range(1000)])
     assert drawn.bincount(minlength=6).tolist() == [0, 100, 0, 600, 300, 0]
@@ -189,8 +190,8 @@ def scorer(small):
 @given(st.lists(st.builds(Call, tokens, tokens), min_size=1, max_size=12))
 def test_packing_reads_each_token_after_exactly_its_own_context(scorer, calls):
     inputs, places = scorer.lay_out(calls)
-    ids, mask = inputs["input_ids"], inputs["attention_mask"]
-    visible = mask[:, 0] == 0 if mask.ndim == 4 else mask[:, None].expand(-1, ids.shape[1], -1).tril().bool()
+    ids, mask = inputs["input_ids"], inputs.get("attention_mask")
+    visible = torch.ones(*ids.shape, ids.shape[1]).tril().bool() if mask is None else mask[:, 0] == 0
     wanted = [call.prompt + call.tokens[:at] for call in calls for at in range(len(call.tokens))]
     assert [ids[row][visible[row, at]].tolist() for row, at in places] == wanted
     sequences, _ = longest_sequences([call.context for call in calls])
