@@ -56,9 +56,10 @@ def score(
             video_info=video_info or (),
             sampled_frames=sampled_frames,
         )
-        print(json.dumps(report, indent=1) if as_json else reports_text(report))
+        marks = [f"PARTIAL result: {reason}." for reason in report.get("partial_reasons", ())]
+        print(json.dumps(report, indent=1) if as_json else "\n".join([reports_text(report), *marks]))
         return
-    if path is None or ground_truth or submission or protocol or per_query or sampled_frames or video_info:
+    if path is None or ground_truth or submission or protocol or per_query or sampled_frames is not None or video_info:
         raise SettingError(
             "Give either a run folder or predictions.csv, or both --ground-truth and --submission. "
             "--protocol, --per-query, --sampled-frames and --video-info go with the latter."
@@ -114,9 +115,11 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The page to write. RUN_DIR/report.html by default.")
     ] = None,
-    pictures: Annotated[bool, Option(help="Leave the pictures out if they may not be passed on.")] = True,
+    pictures: Annotated[
+        bool | None, Option(help="Put the pictures in the page. By default only generated ones.", show_default=False)
+    ] = None,
     picture_width: Annotated[
-        int | None, Option(metavar="N", help="In pixels. By default from 640 down to 384, the more there are.")
+        int | None, Option(metavar="N", help="In pixels. By default from 1280 down to 384, the more there are.")
     ] = None,
     data: Annotated[
         list[str] | None,
@@ -219,6 +222,12 @@ def submit(
     ] = None,
     video_info: VideoInfo = None,
     videos: Videos = None,
+    local: Annotated[
+        bool, Option("--local", help="SVAG: write it, to be scored here, even if it is no entry for the leaderboard.")
+    ] = False,
+    allow_unplayed: Annotated[
+        bool, Option("--allow-unplayed", help="SVAG: give no tracks to the queries that no run played.")
+    ] = False,
 ) -> None:
     """Write the SVAG leaderboard's zip, or a verifiable bundle of SATE runs."""
     if bool(runs) == bool(tracks or windows) or not (runs or queries):
@@ -250,14 +259,16 @@ def submit(
 
     check_replaceable(out, "an SVAG submission", is_our_submission)
     if runs:
-        answers = merge_runs(runs, queries or (), video_info or (), videos)
+        answers, remarks = merge_runs(
+            runs, queries or (), video_info or (), videos, local=local, allow_unplayed=allow_unplayed
+        )
     else:
-        answers = list_queries(queries or (), video_info or (), videos)
+        answers, remarks = list_queries(queries or (), video_info or (), videos), []
     cure = "A submission needs that. Add --video-info or --videos, or convert the annotations: `sate-gym data svag`."
     require_lengths(answers, ", ".join(map(str, queries or runs or ())), cure)
     if not runs:
         answers = join_outputs(answers, tracks or (), windows or (), nms, sampled_frames)
-    write_submission(out, answers)
+    write_submission(out, answers, local=local, remarks=remarks)
     print(
         printable(f"Wrote {out}: {len(answers):,} queries, {sum(q.has_boxes for q in answers):,} of them with boxes.")
     )

@@ -1,5 +1,6 @@
 """Figures for a paper: a leaderboard's table, and the validation curves of trainings."""
 
+import io
 import math
 import os
 import textwrap
@@ -12,7 +13,7 @@ from typing import Any
 
 from sate_gym.analysis.episodes import Results
 from sate_gym.core.errors import DataError, SettingError, quoted, require
-from sate_gym.core.files import check_replaceable, has_mark, read_json, replacing
+from sate_gym.core.files import check_replaceable, has_mark, read_json, write_bytes
 from sate_gym.core.tables import one_line
 from sate_gym.runs.leaderboard.entries import NOT_SET, Entry, along_text
 from sate_gym.runs.leaderboard.ranking import build_tables
@@ -103,8 +104,9 @@ def drawing(out: str | os.PathLike[str] | None) -> Iterator[Sheet]:
         yield (sheet := Sheet())
         sheet.finish()
         if path is not None:
-            with replacing(path) as scratch:
-                sheet.figure.savefig(scratch, format=kind, dpi=200, metadata=_METADATA[kind])
+            content = io.BytesIO()  # on a full disk, the PDF writer fails in ways of its own
+            sheet.figure.savefig(content, format=kind, dpi=200, metadata=_METADATA[kind])
+            write_bytes(path, content.getvalue())
 
 
 def plot_steps(

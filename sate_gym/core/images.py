@@ -1,5 +1,6 @@
 """Decode pictures to upright RGB arrays of one size."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,12 @@ Size = tuple[int, int]
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_OTHER_FORMATS = {
+    "AVIF": rb"....ftyp.*avi[fs]",
+    "HEIC": rb"....ftyp(hei|hev|m[is]f1)",
+    "JPEG XL": rb"\xff\x0a|....JXL ",
+    "JPEG 2000": rb"....jP  ",
+}
 LANCZOS = Image.Resampling.LANCZOS
 
 
@@ -31,9 +38,21 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise DataError(f"{path}: has more than {MAX_PIXELS:,} pixels. Scale it down.") from error
     except UnidentifiedImageError as error:
-        raise DataError(f"{path}: is not a picture (a Git LFS pointer?). Download it again.") from error
+        raise DataError(f"{path}: {_what_it_is(path)}") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise DataError(f"{path}: cannot be decoded ({error}). Download it again.") from error
+
+
+def _what_it_is(path: Path) -> str:
+    """By its first bytes, since phones and browsers save other formats under a name such as `.jpg`."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start.startswith(b"version https://git-lfs"):
+        return "is not a picture, but a Git LFS pointer. Run `git lfs pull`, or download it again."
+    for name, mark in _OTHER_FORMATS.items():
+        if re.match(mark, start, re.DOTALL):
+            return f"is in the {name} format, whatever its name says. Convert it to JPEG or PNG."
+    return f"is not a picture{'' if start else ', but empty'}. Download it again."
 
 
 def load_rgb(path: Path) -> Image.Image:

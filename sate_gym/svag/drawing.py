@@ -120,7 +120,8 @@ def _draw_timeline(draw: ImageDraw.ImageDraw, turn: Turn, truth: Sequence[Track]
 def check_places(video: Path, tracks: Path, source: Path) -> None:
     """Refuse, before any work is done, to write what cannot be written or to replace what is not our earlier output.
 
-    MOTChallenge text has no room for a mark, so the video that was written with it holds its digest.
+    MOTChallenge text has no room for a mark, so the video that was written with it holds its digest. Until that video
+    is whole, a hidden file does.
     """
     if video.suffix.lower() != ".mp4":
         raise SettingError(f"{video}: the video is written as MP4. Give --out a name that ends in .mp4.")
@@ -129,7 +130,8 @@ def check_places(video: Path, tracks: Path, source: Path) -> None:
     require("av", "video")
 
     def ours(path: Path) -> bool:
-        return starts_with(path, _MARK) or has_mark(_comment(read_bytes(path)).encode())(video)
+        has_digest = has_mark(_comment(read_bytes(path)).encode())
+        return starts_with(path, _MARK) or any(map(has_digest, filter(Path.exists, (video, _pending(path)))))
 
     check_replaceable(video, "a video of an answer", has_mark(_VIDEO_MARK.encode()))
     check_replaceable(tracks, "a file of an answer's tracks", ours)
@@ -141,6 +143,9 @@ def write_answer(answer: Query, footage: Video, video: Path, tracks: Path) -> No
     """Write an answer as a video, and its tracks as a file. They come first, as they may have been paid for."""
     text = tracks.suffix.lower() == ".txt"
     content = "".join(mot_lines(answer.tracks)).encode() if text else b"".join(json_chunks([answer], _MARK))
+    if text:
+        earlier = read_bytes(tracks) if tracks.exists() else b""
+        write_bytes(_pending(tracks), (_comment(earlier) + _comment(content)).encode())
     write_bytes(tracks, content)
     av, pictures = require("av", "video"), _AnswerPictures(answer, footage.size)
     rate = footage.fps or UNKNOWN_FPS
@@ -161,6 +166,11 @@ def write_answer(answer: Query, footage: Video, video: Path, tracks: Path) -> No
             file.mux(stream.encode())
     except av.FFmpegError as error:
         raise SateGymError(f"{video}: cannot be encoded ({error.strerror}). The tracks are in {tracks}.") from error
+    _pending(tracks).unlink(missing_ok=True)
+
+
+def _pending(tracks: Path) -> Path:
+    return tracks.with_name(f".{tracks.name}.pending")
 
 
 def _comment(tracks: bytes) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.svag.data.annotations import read_annotation_files
+from sate_gym.svag.data.convert import is_converted
 from sate_gym.svag.data.faults import warn_about
 from sate_gym.svag.data.mot import read_mot
 from sate_gym.svag.data.predictions import join_outputs
@@ -42,11 +43,13 @@ def score_files(
             names a query's group or groups from its `text`, `video_name` and `referents`. Several may be listed.
         video_info: The authors' lists of videos, which give the lengths that their annotations lack.
         sampled_frames: For lines of windows whose numbers count evenly spaced frames: how many the model saw.
+            0 says that they count the video's own frames, where that is in doubt.
 
     Returns:
         Percentages. The top level is the report of the protocol that its "protocol" names, with "overall" and
         "datasets". Without a protocol, that is `official`, with `strict` under "strict". If only some datasets have
-        true boxes, the others' report is under "without_boxes".
+        true boxes, the others' report is under "without_boxes". "partial_reasons" is there if queries are
+        unanswered, or left out because `sate-gym data svag` found no boxes for them.
 
     Raises:
         DataError: If a file has faults, or the two do not fit.
@@ -55,7 +58,7 @@ def score_files(
         raise SettingError(f"The protocol must be 'official' or 'strict', or else 'box-free', not {quoted(protocol)}.")
     chosen, submission = groupings(by), Path(submission)
     paths = [Path(ground_truth)] if isinstance(ground_truth, str | os.PathLike) else list(map(Path, ground_truth))
-    queries, answers = _read_pair(paths, submission, list(map(Path, video_info)), sampled_frames)
+    queries, answers, missing = _read_pair(paths, submission, list(map(Path, video_info)), sampled_frames)
     origin = ", ".join(map(str, paths))
     if not any(query.has_boxes or query.has_windows for query in queries):
         raise DataError(
@@ -68,14 +71,19 @@ def score_files(
     elif protocol and not with_boxes:
         warn_about(origin, f"`{protocol}` needs true boxes, so the figures are box-free", ["it has windows alone"])
     windows_alone = {query.dataset for query in queries if query.has_windows or not with_boxes} - with_boxes
+    ours = any(map(is_converted, paths))  # any other file is taken at its word, as the leaderboard takes it
+    unboxed = [ours and query.dataset in with_boxes and query.has_windows and not query.has_boxes for query in queries]
+    reasons = {"count as unanswered": missing, "are left out, as their true boxes are not known": sum(unboxed)}
+    partial = [f"{count:,} of the {len(queries):,} queries {reason}" for reason, count in reasons.items() if count]
+    marks = {"partial_reasons": partial} if partial else {}
 
     def reports(names: Sequence[str], box_free: bool) -> list[dict[str, Any]]:
-        pairs = zip(queries, answers, strict=True)
+        pairs = (pair for pair, out in zip(zip(queries, answers, strict=True), unboxed, strict=True) if not out)
         scores = [QueryScore.of(q, answer, names) for q, answer in pairs if (q.dataset in windows_alone) == box_free]
         return [REPORTS[name](scores, per_query, chosen) for name in names]
 
     if not with_boxes:
-        return reports([BOX_FREE], box_free=True)[0]
+        return reports([BOX_FREE], box_free=True)[0] | marks
     report, *others = reports([protocol] if protocol else PROTOCOLS, box_free=False)
     if report["protocol"] == "official":
         unmatched = [name for name, counts in report["counts"].items() if counts["left_out"] == counts["queries"]]
@@ -84,12 +92,13 @@ def score_files(
         report["strict"] = others[0]
     if windows_alone:
         report["without_boxes"] = reports([BOX_FREE], box_free=True)[0]
-    return report
+    return report | marks
 
 
 def _read_pair(
     ground_truth: Sequence[Path], submission: Path, video_info: Sequence[Path], sampled_frames: int | None
-) -> tuple[list[Query], Answers]:
+) -> tuple[list[Query], Answers, int]:
+    """The queries, the answer to each, and how many of them the submission lacks."""
     as_lines = file_kind(submission) == "predicted lines"
     if sampled_frames is not None and not as_lines:
         raise SettingError(f"--sampled-frames is for lines with pred_relevant_windows, which {submission} is not.")
@@ -100,7 +109,7 @@ def _read_pair(
         query = Query(
             index=0, dataset="MOT", query_id=1, text="", video_id=1, video_name=name, video_length=length, tracks=truth
         )
-        return [query], [read_mot(submission)]
+        return [query], [read_mot(submission)], 0
     if any(as_text):
         raise DataError(
             f"{ground_truth[0]} and {submission}: give both as SVAG JSON or zip, or both as MOTChallenge text (.txt). "
@@ -108,12 +117,13 @@ def _read_pair(
         )
     queries = read_annotation_files(ground_truth, video_info)
     if as_lines:
-        return queries, [answer.tracks for answer in join_outputs(queries, (), [submission], None, sampled_frames)]
-    return queries, _find_answers(queries, read_submission(submission), submission)
+        answers = [answer.tracks for answer in join_outputs(queries, (), [submission], None, sampled_frames)]
+        return queries, answers, answers.count(())
+    return queries, *_find_answers(queries, read_submission(submission), submission)
 
 
-def _find_answers(queries: Sequence[Query], submission: Sequence[Query], origin: object) -> Answers:
-    """The predicted tracks for each of `queries`. One that the submission lacks gets none, with a warning.
+def _find_answers(queries: Sequence[Query], submission: Sequence[Query], origin: object) -> tuple[Answers, int]:
+    """The predicted tracks for each of `queries`, and how many get none because the submission lacks them.
 
     Like the leaderboard, this goes by video and text. Ids settle repeats, and stand in where the text differs.
     """
@@ -158,7 +168,7 @@ def _find_answers(queries: Sequence[Query], submission: Sequence[Query], origin:
     warn_about(origin, "queries that the ground truth lacks are passed over", unknown)
     warn_about(origin, "queries were found by id, but the leaderboard needs their text and video unchanged", reworded)
     warn_about(origin, "queries were found by their text, but have another query_id in the ground truth", renumbered)
-    return [answers.get(place, ()) for place in range(len(queries))]
+    return [answers.get(place, ()) for place in range(len(queries))], len(missing)
 
 
 def _length_problems(answer: Query, query: Query) -> list[str]:

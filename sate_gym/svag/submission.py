@@ -1,6 +1,5 @@
 """Write the leaderboard's zip, and check for whatever crashes its scorer and can be seen without ground truth."""
 
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from sate_gym.core.errors import DataError, SateGymWarning
+from sate_gym.core.errors import DataError
 from sate_gym.core.files import replacing
 from sate_gym.metrics.official import DATASETS
 from sate_gym.svag.data.decoding import MAX_FILE_BYTES, MEMBER
@@ -19,25 +18,34 @@ from sate_gym.svag.records import Query, Track, slug
 
 MAX_TRACK_ID = 99_999
 """The leaderboard's scorer allocates an array as long as the largest id."""
-_MARK = {"written_by": "sate-gym submit"}
+LOCAL_CURE = "To score it on this machine only, add --local (in Python, local=True)."
+_MARK: dict[str, object] = {"written_by": "sate-gym submit"}
 _PERMISSIONS = 0o644 << 16
 
 
-def write_submission(path: Path | str, answers: Iterable[Query]) -> None:
+def write_submission(
+    path: Path | str, answers: Iterable[Query], *, local: bool = False, remarks: Sequence[str] = ()
+) -> None:
     """Write predictions as the leaderboard takes them, whole or not at all.
-
-    A set of queries that the leaderboard would not take is written with a warning, since it can be scored locally.
 
     Args:
         path: The zip to write, or plain JSON if it ends in `.json`. A file that is there is replaced.
         answers: Every query of the split, answered or not, with its predicted `tracks`.
+        local: Write a zip even if the leaderboard would not take its set of queries, to score it here. JSON is always
+            for that.
+        remarks: What its readers should know. A zip has them as its comment, with any reasons that it is only local.
 
     Raises:
-        DataError: With every fault in the tracks that would crash the leaderboard's scorer. Nothing is written.
+        DataError: With every fault that would crash the leaderboard's scorer. Nothing is written.
     """
     path, answers = Path(path), list(answers)
     if problems := list(_problems(answers)):
         raise DataError(f"{path}: was not written, as the leaderboard's scorer would crash on these:", problems)
+    as_json = path.suffix.lower() == ".json"
+    unfit = [] if as_json else list(_unfit(answers))
+    if unfit and not local:
+        raise DataError(f"{path}: was not written, as the leaderboard would not score it. {LOCAL_CURE}", unfit)
+    remarks = [*remarks, *unfit]
     bare = [
         f"{query.label}, track {track.track_id}"
         for query in answers
@@ -47,16 +55,17 @@ def write_submission(path: Path | str, answers: Iterable[Query]) -> None:
     warn_about(path, "tracks without windows were given the frames of their boxes, as the leaderboard needs some", bare)
     formed = (replace(query, tracks=leaderboard_form(query.tracks)) for query in answers)
     with replacing(path) as scratch:
-        if path.suffix.lower() == ".json":
+        if as_json:
             with scratch.open("wb") as file:
-                size = sum(map(file.write, json_chunks(formed, _MARK)))
+                size = sum(map(file.write, json_chunks(formed, _MARK | ({"remarks": remarks} if remarks else {}))))
         else:
             member = zipfile.ZipInfo(MEMBER)  # its fixed date makes the same answers give the same bytes
             member.compress_type, member.external_attr = zipfile.ZIP_DEFLATED, _PERMISSIONS
             with zipfile.ZipFile(scratch, "w") as archive, archive.open(member, "w", force_zip64=True) as stream:
                 size = sum(map(stream.write, json_chunks(formed)))
-    for doubt in _doubts(answers, size):
-        warnings.warn(f"{path}: was written, but {doubt}", SateGymWarning, stacklevel=2)
+                archive.comment = "\n".join(remarks).encode(errors="replace")[: 2**16 - 1]
+    if size > MAX_FILE_BYTES:
+        warn_about(path, "was written, but is more than `sate-gym score` reads", [f"{size / 2**30:.1f} GiB of JSON"])
 
 
 def leaderboard_form(tracks: Sequence[Track]) -> tuple[Track, ...]:
@@ -113,7 +122,7 @@ def _track_fault(track: Track, video_length: int, uses_of_id: int) -> str:
     return box_fault(track.frames, track.boxes)
 
 
-def _doubts(answers: Sequence[Query], size: int) -> Iterator[str]:
+def _unfit(answers: Sequence[Query]) -> Iterator[str]:
     names = list(dict.fromkeys(query.dataset for query in answers))
     if set(names) != set(DATASETS):
         yield f"the leaderboard takes exactly OVIS, MOT17 and MOT20, and this holds {', '.join(names)}."
@@ -125,5 +134,3 @@ def _doubts(answers: Sequence[Query], size: int) -> Iterator[str]:
     texts = Counter((query.dataset, query.video_name, slug(query.text)) for query in answers)
     if alike := [query.label for query in answers if texts[query.dataset, query.video_name, slug(query.text)] > 1]:
         yield f"the leaderboard cannot tell apart queries with one video and text, such as {alike[0]}."
-    if size > MAX_FILE_BYTES:
-        yield f"its JSON takes {size / 2**30:.1f} GiB, which is more than `sate-gym score` reads. Keep fewer tracks."

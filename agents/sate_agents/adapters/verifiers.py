@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -21,6 +22,8 @@ class SateConfig(vf.TasksetConfig):
     env_id: str = "SATE-Active-v0"
     data: str | list[str] | None = None
     settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    upload: bool = False
+    """Let `vf-eval` upload episodes whose pictures are not generated. It pushes every run unless it is told not to."""
 
 
 class SateData(vf.TaskData):
@@ -42,6 +45,8 @@ class SateTaskset(vf.Taskset[SateTask, SateConfig]):
         self._description = describe(config.env_id, config.data, config.settings)
         self._episodes = new_env(self._description).episodes
         self.INFINITE = self._episodes.indices is None
+        if not (config.upload or all(part.summary.generated for part in self._episodes.parts)):
+            os.environ["PRIME_RUNS_MODE"] = "disabled"  # the switch of the library that uploads
 
     def load(self) -> Iterator[SateTask]:
         for index in self._episodes.indices or map(self._episodes.draw, itertools.count()):

@@ -30,6 +30,7 @@ from sate_gym.core import arguments
 from sate_gym.core.errors import SateGymWarning, SettingError, quoted
 from sate_gym.core.files import locked, replacing
 from sate_gym.core.images import Pixels, Size
+from sate_gym.core.settings import STORED
 from sate_gym.runs.records import Usage
 from sate_gym.sate.data.drafts import REPLIES, Draft, draft_folder, has_corrections, write_drafts
 from sate_gym.sate.data.output_folder import link
@@ -118,7 +119,8 @@ def draft_questions(
     whole, name = config_for(model, config, settings), spec_of(model)
     options, run_settings = whole.env_options(), whole.group(RunSettings)
     size, tasks = options.pop("image_size", IMAGE_SIZE), options.get("tasks") and task_names(options["tasks"])
-    if foreign := sorted({"reader", "blind"} & {name for name, value in whole.given.items() if value}):
+    taken = {"tasks", "skip_missing", *Config.marked(STORED)}  # a checkpoint brings its own `max_turns` along
+    if foreign := sorted(options.keys() - taken | {name for name in ("reader", "blind") if whole.given.get(name)}):
         raise SettingError(f"Drafting does not use {', '.join(foreign)}. Leave it out.")
     skip_missing = bool(options.get("skip_missing"))
     source, subjects = find_subjects(data, rewrite=rewrite, limit=limit, tasks=tasks, skip_missing=skip_missing)

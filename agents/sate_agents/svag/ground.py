@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tempfile
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +15,7 @@ from sate_agents.config import Configs
 from sate_agents.evaluation import Job, run_job
 from sate_agents.registration import config_for
 from sate_agents.wrapper import PolicyLike
-from sate_gym.core.errors import DataError, SateGymError, SateGymWarning, SettingError, quoted
+from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.sources import DataSummary
 from sate_gym.core.spaces import MAX_TEXT_LENGTH
 from sate_gym.core.video import FrameFolder, Video, VideoFile
@@ -86,7 +85,7 @@ def ground(
         video's pixels, and `frame_windows` of first frame, last frame and score, best first.
 
     Raises:
-        SateGymError: If the video cannot be read, or the model cannot be reached.
+        SateGymError: If the video cannot be read, the model cannot be reached, or a reply of it cannot be used.
     """
     if not (sentence := " ".join(sentence.split())) or len(sentence) > MAX_TEXT_LENGTH:
         raise SettingError(f"The sentence must have 1 to {MAX_TEXT_LENGTH:,} characters, not be {quoted(sentence)}.")
@@ -104,10 +103,12 @@ def ground(
         if result.remaining:
             raise SateGymError(f"The policy gave no answer. {result.failures.get(0) or result.stopped}")
         finished = Run(folder)
-        if faults := {turn.status for episode in finished.episodes() for turn in episode.turns} - {"ok"}:
-            message = (
-                f"A reply of the model was {' or '.join(sorted(faults)).replace('_', ' ')}, so objects may be missing."
+        if spoilt := [turn for episode in finished.episodes() for turn in episode.turns if turn.status != "ok"]:
+            status, reply = spoilt[0].status, spoilt[0].reply
+            cure = "Raise max_tokens" if status == "cut_off" else "Try another --seed, prompt or model"
+            raise SateGymError(
+                f"A reply of the model was {status.replace('_', ' ')}{f' ({quoted(reply, 200)})' if reply else ''}, so "
+                f"objects may be missing, and there is no answer. {cure}. A new --run DIR keeps the replies."
             )
-            warnings.warn(f"{message} Keep the run, with --run DIR, to read it.", SateGymWarning, stacklevel=2)
         answer = next(answers(finished))
     return replace(answer, video_name=name, tracks=leaderboard_form(answer.tracks))

@@ -32,6 +32,7 @@ from sate_gym.runs.run import Run
 REPORT = "report.html"
 VIEWER = ASSETS / "viewer.js"
 _IS_REPORT = has_mark(b'content="sate-gym report"', b"<summary>How this run was made</summary>")
+_NO_PICTURES = "The pictures were left out of this report. `sate-gym report --pictures` puts them in."
 Location = str | os.PathLike[str]
 
 
@@ -39,7 +40,7 @@ def write_report(
     folder: Location,
     out: Location | None = None,
     *,
-    pictures: bool = True,
+    pictures: bool | None = None,
     picture_width: int | None = None,
     data: Any = None,
     videos: Location | None = None,
@@ -53,7 +54,8 @@ def write_report(
     Args:
         folder: The run folder.
         out: The page to write. By default `report.html` in the folder. Only an earlier report is ever replaced.
-        pictures: False leaves out the views and frames, which may not be redistributable.
+        pictures: Whether the page holds the views and frames. By default only generated ones, or any with
+            `picture_width`, since others may not be yours to pass on.
         picture_width: In pixels. By default from 1280 down to 384, the more pictures there are.
         data: The run's data, as `evaluate` takes it, if it has moved or is a source of your own.
         videos: For SVAG, the folder of videos, if it is not beside the annotations.
@@ -69,6 +71,10 @@ def write_report(
     check_replaceable(path, "a report", _IS_REPORT)
     if picture_width is not None:
         arguments.whole_number("The pictures' width", picture_width, 16, arguments.MAX_IMAGE_SIDE)
+    if pictures is None:
+        parts = run.manifest.data.name.split(" + ")  # a mixture counts as generated if any part is
+        only_generated = len(parts) == 1 or all(part.startswith("generated:") for part in parts)
+        pictures = picture_width is not None or (run.manifest.data.generated and only_generated)
     album, shown, console = Album(), shareable(run.manifest), Console(stderr=True)
     report: Report = benchmark_part(shown.env, "report")(run, album if pictures else None, _given_data(data), videos)
     content, metrics = report.content(), report.metrics
@@ -89,7 +95,7 @@ def write_report(
         metrics=metrics,
         rule=reply_rule(shown) or NO_RULE,
         cautions=[*cautions(metrics), *([wrapped_text(wrappers)] if wrappers else [])],
-        remark=content.remark or "The pictures were left out of this report." * (not pictures),
+        remark=content.remark or _NO_PICTURES * (not pictures),
         alarm=reply_alarm(metrics),
         content=content,
         outcomes=_outcomes(content),

@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sate_gym.core.errors import DataError, SettingError, quoted
-from sate_gym.core.files import as_utf8, check_replaceable, read_bytes, replacing
+from sate_gym.core.files import as_utf8, check_replaceable, read_bytes, write_together
 from sate_gym.svag.data.annotations import Annotations, add_lengths, distinct_queries, require_lengths, select_queries
 from sate_gym.svag.data.faults import box_fault, warn_about
 from sate_gym.svag.data.mot import read_mot
@@ -27,6 +27,7 @@ from sate_gym.svag.records import Query, Track
 FORMAT = 1
 MAX_OVIS_BYTES = 2**31
 _MARK = {"written_by": "sate-gym data svag"}
+_NO_BOXES = "get no boxes, so training and the figures that need boxes leave them out"
 _LAYOUTS = "Give a pattern such as 'MOT17/train/{video}/gt/gt.txt', a folder with such files, or OVIS's annotations."
 _USUAL_PLACES = ("{video}/gt/gt.txt", "{video}/gt.txt", "{video}.txt")
 
@@ -56,7 +57,7 @@ def convert(
     for path in paths:
         if path.resolve() in {given.resolve() for given in annotations}:
             raise SettingError(f"{path} is one of the inputs. Choose another --out.")
-        check_replaceable(path, "a file of converted annotations", partial(starts_with, about=_MARK))
+        check_replaceable(path, "a file of converted annotations", is_converted)
     files, origin = [Annotations.read(path) for path in annotations], ", ".join(map(str, annotations))
     wanted = select_queries(distinct_queries(files), datasets, video_names, origin)
     files = add_lengths(files, video_info, videos, wanted)
@@ -69,11 +70,17 @@ def convert(
         parts = {declared.pop() if len(declared) == 1 else None: queries}
     else:
         parts = dict(zip(("train", "val"), split_by_video(queries, hold_out, seed), strict=True))
-    for path, (split, part) in zip(paths, parts.items(), strict=True):
-        about = {**_MARK, "format": FORMAT, **({"split": split} if split else {})}
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            file.writelines(json_chunks(part, about, truth=True))
+    contents = (
+        json_chunks(part, {**_MARK, "format": FORMAT, **({"split": split} if split else {})}, truth=True)
+        for split, part in parts.items()
+    )
+    write_together(dict(zip(paths, contents, strict=True)))
     return dict(zip(paths, parts.values(), strict=True))
+
+
+def is_converted(path: Path) -> bool:
+    """Whether `convert` wrote this file. A query without boxes is then one whose boxes are not known."""
+    return starts_with(path, _MARK)
 
 
 def split_by_video(queries: Sequence[Query], share: float, seed: int = 0) -> tuple[list[Query], list[Query]]:
@@ -119,10 +126,7 @@ def _with_boxes(queries: list[Query], locations: Sequence[str], skip_missing: bo
     lacking = {query.video_name for query in queries} - loaders.keys() - {q.video_name for q in queries if q.has_boxes}
     if skip_missing:
         return _without(queries, lacking, "that have no file of boxes")
-    what = (
-        f"the queries about {len(lacking):,} videos get no boxes, so training passes over them and `official` counts "
-        "every answer to them as wrong (--skip-missing leaves them out)"
-    )
+    what = f"the queries about {len(lacking):,} videos {_NO_BOXES}"
     warn_about("--boxes", what, sorted(lacking))
     return queries
 
@@ -135,7 +139,8 @@ def _without(queries: list[Query], videos: set[str], reason: str) -> list[Query]
 def _cut_to_windows(queries: Sequence[Query], loaders: dict[str, Loader]) -> list[Query]:
     """Give each true track the boxes that the object with its id has inside its windows, as the authors do.
 
-    Rows that MOTChallenge marks to be ignored count too, since the queries also name static people and vehicles.
+    Rows that MOTChallenge marks to be ignored count too, since the queries also name static people and vehicles. A
+    query that names an unknown object gets no boxes at all, or a right answer would count as partly wrong.
     """
     by_video = defaultdict(list)
     for place, query in enumerate(queries):
@@ -149,12 +154,13 @@ def _cut_to_windows(queries: Sequence[Query], loaders: dict[str, Loader]) -> lis
             continue
         for place in by_video[name]:
             query = queries[place]
-            absent += [f"{query.label}, track {t.track_id}" for t in query.tracks if t.track_id not in objects]
-            tracks = (_inside(t, objects[t.track_id]) if t.track_id in objects else t for t in query.tracks)
-            result[place] = replace(query, tracks=tuple(tracks))
+            if unknown := [track.track_id for track in query.tracks if track.track_id not in objects]:
+                absent.append(f"{query.label}, track {unknown[0]}")
+            else:
+                result[place] = replace(query, tracks=tuple(_inside(t, objects[t.track_id]) for t in query.tracks))
     if problems:
         raise DataError("The boxes do not fit the videos. Give the original ones, with frames from 1.", problems)
-    warn_about("--boxes", f"{len(absent):,} tracks get no boxes, as their ids are not in the files", absent)
+    warn_about("--boxes", f"{len(absent):,} queries name objects that are not in the files, and {_NO_BOXES}", absent)
     return result
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,9 @@ from sate_gym.svag.records import MAX_VIDEO_LENGTH, Track
 
 DISTRACTORS = (2, 7, 8, 12)
 """MOTChallenge's classes for a person on a vehicle, a static person, a distractor and a reflection."""
+_DISTRACTOR_NAMES = ("persononvehicle", "staticperson", "distractor", "reflection")
+_LAST_CLASS = 13
+_LABELS, _MAX_LABEL_BYTES = "labels.txt", 2**20
 
 _HEADER = re.compile(
     r"frame\w*( \w+)?\W+\w* ?id\W+(?>\w*(x|left)\w*)\W+(?>\w*(y|top)\w*)\W+(?>\w*w\w*)\W+\w*h", re.IGNORECASE
@@ -31,7 +34,8 @@ def read_mot(path: Path | str, *, truth: bool = False) -> tuple[Track, ...]:
         path: A file whose rows start with frame, id, x, y, width and height. Commas, semicolons, tabs or spaces may
             stand between them.
         truth: Leave out the rows that MOTChallenge does not score: those whose seventh column is 0, and those whose
-            eighth is one of its distractor classes (2, 7, 8 and 12).
+            eighth is one of its distractor classes (2, 7, 8 and 12). Classes are your own if a `labels.txt` beside
+            the file gives them other names, one on a line, or if any is not among MOTChallenge's 1 to 13.
 
     Returns:
         The tracks by rising id. Each unbroken run of a track's frames becomes a window.
@@ -46,9 +50,10 @@ def read_mot(path: Path | str, *, truth: bool = False) -> tuple[Track, ...]:
     path = Path(path)
     table = _table(path)
     if truth:
+        distractors = _distractors(path, table[:, 7])
         table = table[table[:, 6] != 0]
-        distracting = np.isin(table[:, 7], DISTRACTORS)
-        what = "rows of MOTChallenge's distractor classes (2, 7, 8 or 12 in column 8) are left out"
+        distracting = np.isin(table[:, 7], distractors)
+        what = f"rows of MOTChallenge's distractor classes are left out (list classes of your own in {_LABELS})"
         warn_about(path, what, [f"track {number:.0f}" for number in np.unique(table[distracting, 1])])
         table = table[~distracting]
     table = table[np.lexsort((table[:, 0], table[:, 1]))]
@@ -76,6 +81,15 @@ def mot_lines(tracks: Iterable[Track]) -> Iterator[str]:
     table = np.concatenate([np.empty((0, 7)), *rows])
     for row in table[np.argsort(table[:, 0], kind="stable")]:
         yield "{:.0f},{:.0f},{:.2f},{:.2f},{:.2f},{:.2f},{:.4f},-1,-1,-1\n".format(*row)
+
+
+def _distractors(path: Path, classes: NDArray[np.float64]) -> Sequence[int]:
+    """Annotation tools such as CVAT number a project's own classes from 1, and name them in a file."""
+    if (labels := next((one for one in path.parent.glob("*") if one.name.lower() == _LABELS), path)) != path:
+        lines = [line for line in read_text(labels, _MAX_LABEL_BYTES).splitlines() if line.strip(' \t,;"')]
+        names = (re.sub(r"[\W_]+", "", line.lower()) for line in lines)
+        return [number for number, name in enumerate(names, 1) if name in _DISTRACTOR_NAMES]
+    return DISTRACTORS if ((classes >= 1) & (classes <= _LAST_CLASS)).all() else ()
 
 
 def _table(path: Path) -> NDArray[np.float64]:

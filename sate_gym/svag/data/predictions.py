@@ -5,7 +5,6 @@ The windows are JSON Lines: one line for each query, or with a `track_id`, for e
 
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from sate_gym.core.errors import DataError, SateGymWarning, SettingError
+from sate_gym.core.errors import DataError, SettingError
 from sate_gym.metrics.temporal import temporal_nms
 from sate_gym.svag.data.annotations import require_lengths
 from sate_gym.svag.data.faults import Faults, RecordFault, warn_about, window_rows
@@ -45,7 +44,7 @@ def join_outputs(
     A track gets the windows that have its id, or else those of the whole query. Windows whose id no track has, or that
     are the query's where there are no folders at all, go on tracks without boxes.
     """
-    if sampled_frames is not None and sampled_frames < 1:
+    if sampled_frames is not None and sampled_frames < 0:
         raise SettingError(f"--sampled-frames takes the number of frames that the model saw, not {sampled_frames}.")
     files, windows = _track_files(queries, track_folders), read_windows(queries, window_files, sampled_frames)
     answers, unmatched = [], []
@@ -74,7 +73,7 @@ def _track_files(queries: Sequence[Query], folders: Sequence[Path]) -> dict[int,
     for place, query in enumerate(queries):
         by_words[video_key(query.video_name), _bare_words(query.text)].append(place)
     files: dict[int, Path] = {}
-    problems = []
+    problems, passed_over = [], []
     for folder in folders:
         paths = sorted(
             Path(parent, name).absolute()
@@ -97,10 +96,24 @@ def _track_files(queries: Sequence[Query], folders: Sequence[Path]) -> dict[int,
                     problems.append(f"{queries[place].label}: has both {files[place]} and {path}")
         if len(strays) == len(paths):
             raise DataError(f"{folder}: has no <video_name>/<query>/{TRACK_FILE} for these queries. Check the path.")
-        warn_about(folder, "files that fit no query are passed over", strays)
+        passed_over += strays
     if problems:
         raise DataError("Some queries have two track files. Give folders that hold one tracker run each.", problems)
+    if folders:
+        lacking = [query.label for place, query in enumerate(queries) if place not in files]
+        _pass_over(folders[0], f"{TRACK_FILE} files", passed_over, lacking)
     return files
+
+
+def _pass_over(origin: object, kind: str, strays: list[str], lacking: list[str]) -> None:
+    """Answers that fit no query are harmless only if every query has its own."""
+    if strays and lacking:
+        raise DataError(
+            f"{origin}: these {kind} fit no query, while queries such as {lacking[0]} have none, so they may be "
+            "misnamed. Correct them, or remove them if they are for other queries.",
+            strays,
+        )
+    warn_about(origin, f"{kind} that fit no query are passed over", strays)
 
 
 class _Line(msgspec.Struct):
@@ -122,17 +135,19 @@ def read_windows(
 ) -> dict[int, Windows]:
     """The windows of each query that has a line, by its place in `queries`. An object may have several lines.
 
-    They are taken as written, unless `sampled_frames` says that they count that many evenly spaced frames.
+    They are taken as written, unless `sampled_frames` says that they count that many evenly spaced frames. 0
+    vouches that they count the video's own.
     """
     by_id = defaultdict(list)
     for place, query in enumerate(queries):
         by_id[query.query_id].append(place)
     windows: dict[int, Windows] = {}
+    strays: list[str] = []
     for path in paths:
-        found = _read_file(path, queries, by_id)
+        found = _read_file(path, queries, by_id, strays)
         if sampled_frames is None:
-            _warn_if_sampled(path, found, queries)
-        else:
+            _refuse_if_sampled(path, found, queries)
+        elif sampled_frames:
             cure = "Windows in sampled frames need that, so add --video-info."
             require_lengths((queries[place] for place in found), "The annotations", cure)
             for place, own in found.items():
@@ -140,12 +155,16 @@ def read_windows(
         clashes = [queries[i].label for i, own in found.items() if _listed(windows.setdefault(i, own)) != _listed(own)]
         if clashes:
             raise DataError(f"{path}: has other windows than an earlier file does. Give each query once.", clashes)
+    lacking = [query.label for place, query in enumerate(queries) if place not in windows]
+    _pass_over(", ".join(map(str, paths)), "lines", strays, lacking)
     return windows
 
 
-def _read_file(path: Path, queries: Sequence[Query], by_id: dict[int, list[int]]) -> dict[int, Windows]:
+def _read_file(
+    path: Path, queries: Sequence[Query], by_id: dict[int, list[int]], strays: list[str]
+) -> dict[int, Windows]:
     found: defaultdict[int, dict[int | None, list[list[float]]]] = defaultdict(dict)
-    faults, strays = Faults(path), []
+    faults = Faults(path)
     for name, record in json_records(path):
         with faults.at(name):
             line = as_line(record, _Line, '"qid" and "pred_relevant_windows"')
@@ -157,7 +176,7 @@ def _read_file(path: Path, queries: Sequence[Query], by_id: dict[int, list[int]]
                 )
             rows = [[*row, 1 / rank][:3] for rank, row in enumerate(window_rows(line.pred_relevant_windows), 1)]
             if not places:
-                strays.append(name)
+                strays.append(f"{path.name}, {name}")
             elif line.track_id is not None:
                 found[places[0]].setdefault(line.track_id, []).extend(rows)
             elif found[places[0]].setdefault(None, rows) != rows:
@@ -167,7 +186,6 @@ def _read_file(path: Path, queries: Sequence[Query], by_id: dict[int, list[int]]
     faults.report()
     if not found:
         raise DataError(f"{path}: has no windows for these queries. Check that it is of the same split.")
-    warn_about(path, "lines whose qid, query and vid fit no query are passed over", strays)
     return {
         place: {key: np.array(rows, np.float64).reshape(-1, 3) for key, rows in own.items()}
         for place, own in found.items()
@@ -190,17 +208,15 @@ def _restored(windows: NDArray[np.float64], sampled_frames: int, video_length: i
     return np.column_stack([shown[windows[:, :2].clip(0, len(shown) - 1).astype(int)], windows[:, 2]])
 
 
-def _warn_if_sampled(path: Path, found: dict[int, Windows], queries: Sequence[Query]) -> None:
+def _refuse_if_sampled(path: Path, found: dict[int, Windows], queries: Sequence[Query]) -> None:
     """A model that saw 32 frames answers with numbers up to 32, however long the video is."""
     ends = {i: max(rows[:, 1].max(initial=0) for rows in own.values()) for i, own in found.items()}
     latest = max(ends.values())
     spans = [queries[i].video_length or _last_true_frame(queries[i]) for i, end in ends.items() if end]
     if latest <= _MOST_SAMPLED and sum(span > 2 * latest for span in spans) >= _LEAST_EVIDENCE:
-        warnings.warn(
-            f"{path}: no window ends after {latest:g}, though many videos are over twice as long. "
-            "If the numbers count sampled frames, add --sampled-frames with how many the model saw.",
-            SateGymWarning,
-            stacklevel=2,
+        raise DataError(
+            f"{path}: no window ends after {latest:g}, though many videos are over twice as long. If the numbers count "
+            "sampled frames, add --sampled-frames with how many the model saw, and if not, add --sampled-frames 0."
         )
 
 

@@ -169,6 +169,8 @@ class _Reader:
         if any(row[1] < row[0] for row in rows):
             self._flaw(REVERSED, place)
         if any(len(row) == 3 for row in rows):
+            if not self.needs_lengths:  # they are about to be scored against, played or trained on
+                raise RecordFault("its windows have scores, as a submission's do. Give the ground truth instead.")
             self._flaw("true windows have scores, as a submission's do. Check that the files are not swapped", place)
         if not rows and len(spatial.frames):
             self._flaw("true tracks without windows get the frames of their boxes", place)

@@ -80,7 +80,10 @@ class _Drafts:
         self._by_text: dict[tuple[str, str], _Draft] = {}
 
     def find(self, query_id: int | None, video: str, text: str, place: str) -> _Draft:
-        """The query that a record belongs to: that of its id, or without one, that of its video and text."""
+        """The query that a record belongs to: that of its id, or without one, that of its video and text.
+
+        An id that an earlier query has counts as none. Some of the authors' files give one to several videos or texts.
+        """
         dataset, alike = guess_dataset(video, self.path), self._by_text.get((video, text))
         if query_id is None and alike:
             return alike
@@ -89,10 +92,7 @@ class _Drafts:
             alike.query_id, self._by_id[key] = query_id, self._by_id.pop((dataset, (video, text)))
         draft = self._by_id.setdefault(key, _Draft(dataset, video, text, query_id, place))
         if (draft.video, draft.text) != (video, text):
-            raise RecordFault(
-                f"QID {query_id} has another video or text in {draft.place}. Correct one of them, "
-                "or in annotation rows, empty the column to have the queries numbered in order."
-            )
+            return self.find(None, video, text, place)
         self._by_text.setdefault((video, text), draft)
         return draft
 
@@ -130,7 +130,7 @@ class _Drafts:
             if not last[draft.dataset] and is_validation_video(draft.video):
                 last[draft.dataset] = FIRST_VALIDATION_ID.get(draft.dataset, 1) - 1
             draft.query_id = last[draft.dataset] = last[draft.dataset] + 1
-        what = "queries without a QID were numbered in order of appearance, which may not match other files' numbers"
+        what = "queries without a QID of their own were numbered in order of appearance, perhaps unlike in other files"
         warn_about(self.path, what, [draft.place for draft in unnumbered])
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from statistics import fmean
@@ -26,3 +27,14 @@ def test_vf_eval_sends_our_messages_and_gets_our_figures(server, ours, tmp_path,
     assert sorted(json.dumps(one, sort_keys=True) for one in theirs) == sorted(
         json.dumps(one, sort_keys=True) for one in sent
     )
+
+
+def test_real_pictures_are_uploaded_only_on_request(rings, monkeypatch):
+    import prime_runs
+
+    from sate_agents.adapters.verifiers import SateConfig, SateTaskset
+
+    for given, mode in ({"data": "generated:easy/test"}, ""), ({"upload": True}, ""), ({}, "disabled"):
+        monkeypatch.setenv(prime_runs.MODE_ENV, "")
+        SateTaskset(SateConfig(**{"data": str(rings)} | given))
+        assert os.environ[prime_runs.MODE_ENV] == mode

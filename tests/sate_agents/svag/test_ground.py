@@ -1,9 +1,11 @@
 import json
 import shutil
+import sys
 
 import pytest
 from scripted_clip import LENGTH, box_of
 
+from sate_agents import ChatModel
 from sate_gym.svag import read_queries
 from sate_gym.svag.data.mot import read_mot
 
@@ -25,3 +27,20 @@ def test_a_sentence_is_grounded_with_no_annotation_file(clip, tmp_path, cli):
     truth = shutil.copy(clip, tmp_path / "truth.json")
     assert "left as it is" in cli(*command, "--tracks", truth)[2] and json.loads(truth.read_text())["datasets"]
     assert "reads the labels" in cli(*command[:3], "--policy", "oracle", "--out", tmp_path / "b.mp4")[2]
+
+
+def test_a_kill_while_encoding_and_an_unreadable_reply_lose_nothing(clip, tmp_path, cli, monkeypatch):
+    command = ["ground", clip.parent / "blocks", "A block", "--out", tmp_path / "a.mp4", "--tracks", tmp_path / "a.txt"]
+    with monkeypatch.context() as patch:
+        patch.setattr("sate_gym.svag.drawing._AnswerPictures.draw", lambda *_: sys.exit(9))
+        assert cli(*command, "--policy", "random")[0] == 9
+    assert (tmp_path / "a.txt").read_text() and cli(*command, "--policy", "random", "--seed", 1)[0] == 0
+    before = {path: path.read_bytes() for path in tmp_path.glob("*a.*")}
+    status, _, said = cli(*command, "--policy", f"py:{__file__}:Vague")
+    assert status == 1 and "unreadable ('Hard to say.')" in said
+    assert {path: path.read_bytes() for path in tmp_path.glob("*a.*")} == before and len(before) == 2
+
+
+class Vague(ChatModel):
+    def reply(self, request):
+        return "Hard to say."

@@ -46,7 +46,7 @@ def test_tuned_settings_apply_to_a_run_without_ground_truth(clip, tmp_path, cli)
     tune = ("tune", tmp_path / "run", "--videos", clip.parent)
     assert "has no ground truth" in cli(*tune)[2]
     assert cli(*tune, "--threshold", "0.3", "--nms", "0.7", "--out", tmp_path / "low")[0] == 0
-    assert "2 of them with boxes" in cli("submit", tmp_path / "low", "--out", tmp_path / "low.zip")[1]
+    assert "2 of them with boxes" in cli("submit", tmp_path / "low", "--local", "--out", tmp_path / "low.zip")[1]
     assert "is not the data" in cli(*tune, "--data", clip)[2]
     assert (
         "lacks the candidate tracks"

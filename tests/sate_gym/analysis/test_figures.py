@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sate_agents import evaluate_grid
-from sate_gym import DataError, SettingError
+from sate_gym import DataError, SateGymError, SettingError
 from sate_gym.analysis import plot_setting, plot_steps, plot_training
 from sate_gym.runs.leaderboard import build_tables, read_entries
 
@@ -29,6 +29,18 @@ def test_figures_draw_the_tables_numbers_and_replace_only_figures(grid, tmp_path
         assert out.read_bytes().startswith(start)
         out.write_bytes(start + b" of a paper")
         assert "left as it is" in cli("figure", "steps", grid, "--by", "max_turns", "--out", out)[2]
+
+
+def test_a_full_disk_is_named(grid, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(SateGymError, match=r"f\.pdf: cannot be written"):
+            plot_steps(grid, tmp_path / "out/f.pdf", by="max_turns")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list((tmp_path / "out").iterdir())
 
 
 def test_trainings_that_differ_in_their_seed_make_one_curve(tmp_path):

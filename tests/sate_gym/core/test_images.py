@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from rings import record, write_records
 
+from sate_gym import DataError
 from sate_gym.core.images import fit, fitted_box, load_rgb
 
 
@@ -29,6 +30,21 @@ def test_a_fitted_picture_lies_inside_the_frame_and_fills_one_side(original, siz
     left, top, width, height = fitted_box(original, size)
     assert left >= 0 and top >= 0 and left + width <= size[0] and top + height <= size[1]
     assert width == size[0] or height == size[1]
+
+
+@pytest.mark.parametrize(
+    ("start", "said"),
+    [
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC format.*Convert"),
+        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "AVIF format"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        (b"", "empty"),
+    ],
+)
+def test_what_only_has_a_pictures_name_is_named_for_what_it_is(tmp_path, start, said):
+    (tmp_path / "IMG_1.jpg").write_bytes(start)
+    with pytest.raises(DataError, match=said):
+        load_rgb(tmp_path / "IMG_1.jpg")
 
 
 def test_exif_rotation_is_applied(tmp_path):

@@ -25,8 +25,8 @@ def no_room(*_, **__):
 def test_each_output_replaces_only_its_own_kind(runs, cli, tmp_path):
     commands = {
         "bundle.zip": ["submit", runs["sate"]],
-        "submission.zip": ["submit", runs["svag"]],
-        "submission.json": ["submit", runs["svag"]],
+        "submission.zip": ["submit", runs["svag"], "--local"],
+        "submission.json": ["submit", runs["svag"], "--local"],
         "table.csv": ["leaderboard", runs["sate"], "--format", "csv"],
         "page.html": ["report", runs["sate"]],
     }
@@ -49,7 +49,7 @@ def test_each_output_replaces_only_its_own_kind(runs, cli, tmp_path):
 @pytest.mark.parametrize("benchmark", ["sate", "svag"])
 def test_submitting_onto_a_full_disk_says_so_and_leaves_nothing(runs, cli, tmp_path, monkeypatch, benchmark):
     monkeypatch.setattr(os, "fsync", no_room)
-    status, _, said = cli("submit", runs[benchmark], "--out", tmp_path / "out/a.zip")
+    status, _, said = cli("submit", runs[benchmark], "--local", "--out", tmp_path / "out/a.zip")
     assert status == 1 and "No space left" in said and "Free some space" in said
     assert not list((tmp_path / "out").glob("*"))
 

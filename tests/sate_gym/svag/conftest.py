@@ -65,4 +65,5 @@ def outputs(tmp_path):
         "queries": [tmp_path / "q.json"],
         "tracks": [tmp_path / "tracks"],
         "windows": files,
+        "local": True,
     }

@@ -9,7 +9,7 @@ from svag_files import (
 from sate_agents.evaluation import evaluate
 from sate_agents.policy import EpisodeFailure
 from sate_cli.results import submit
-from sate_gym.core.errors import DataError, SateGymWarning, SettingError
+from sate_gym.core.errors import DataError, SettingError
 from sate_gym.runs.leaderboard import build_tables, read_entries
 from sate_gym.runs.records import Decision
 from sate_gym.sate.results.predictions import score
@@ -34,12 +34,12 @@ def frames_1_to_4(episode):
 
 def test_the_oracle_scores_100_from_its_zip(annotations, tmp_path):
     assert run("oracle", annotations, tmp_path / "run").metrics["access"] == "labels"
-    with pytest.warns(SateGymWarning, match="read the labels") as caught:
+    with pytest.raises(DataError, match=r"(?s)--local.*read the labels"):
         submit([tmp_path / "run"], tmp_path / "s.zip")
-    assert len(caught) == 1
+    submit([tmp_path / "run"], tmp_path / "s.zip", local=True)
     assert set(score_files(annotations, tmp_path / "s.zip", "strict")["overall"].values()) == {100}
     with zipfile.ZipFile(tmp_path / "s.zip") as archive:
-        assert archive.namelist() == ["submission.json"]
+        assert archive.namelist() == ["submission.json"] and b"read the labels" in archive.comment
         query = json.loads(archive.read("submission.json").decode("ascii"))["datasets"][0]["queries"][0]
     assert query["query"] == "A dog’s jump in OVIS?"
     assert (query["tracks"][0]["temporal"], len(query["tracks"][0]["spatial"])) == ([[4, 14, 1]], 40)
@@ -48,15 +48,16 @@ def test_the_oracle_scores_100_from_its_zip(annotations, tmp_path):
 def test_the_oracle_scores_100_on_real_clips(shared, tmp_path):
     truth = shared / "data/clips/ground_truth.json"
     run("oracle", truth, tmp_path / "run", videos=str(shared / "data/clips/videos"))
-    submit([tmp_path / "run"], tmp_path / "s.zip")
+    submit([tmp_path / "run"], tmp_path / "s.zip", local=True)
     assert score_files(truth, tmp_path / "s.zip", "strict")["overall"]["m-HIoU"] == 100
 
 
 def test_the_oracle_scores_100_on_generated_clips(tmp_path):
     metrics = run("oracle", "generated:easy/test", tmp_path / "run", limit=3).metrics
     assert metrics["generated"] and metrics["strict"]["overall"]["m-HIoU"] == 100
-    with pytest.warns(SateGymWarning, match="clips are generated"):
+    with pytest.raises(DataError, match="clips are generated"):
         submit([tmp_path / "run"], tmp_path / "s.zip")
+    submit([tmp_path / "run"], tmp_path / "s.zip", local=True)
     assert len(read_submission(tmp_path / "s.zip")) == 3
 
 
@@ -106,9 +107,15 @@ def test_without_ground_truth_a_run_is_recorded_but_unscored(annotations, tmp_pa
 
 def test_unplayed_queries_are_filled_in_without_their_truth(annotations, tmp_path):
     run(rough, annotations, tmp_path / "run", limit=1)
-    with pytest.warns(SateGymWarning) as caught:
+    with pytest.raises(DataError, match=r"5 of 6 queries.*--allow-unplayed"):
         submit([tmp_path / "run"], tmp_path / "s.zip")
-    assert "5 of 6 queries" in str(caught[0].message) and "no box in MOT17, MOT20" in str(caught[1].message)
+    with pytest.raises(DataError, match="no box in MOT17, MOT20"):
+        submit([tmp_path / "run"], tmp_path / "s.zip", allow_unplayed=True)
+    (tmp_path / "part.json").write_text(json.dumps(json.loads(annotations.read_text())["datasets"][1]))
+    with pytest.raises(DataError, match="--queries does not list"):
+        submit([tmp_path / "run"], tmp_path / "s.zip", [tmp_path / "part.json"], allow_unplayed=True, local=True)
+    assert not (tmp_path / "s.zip").exists()
+    submit([tmp_path / "run"], tmp_path / "s.zip", allow_unplayed=True, local=True)
     assert [len(query.tracks) for query in read_submission(tmp_path / "s.zip")] == [1, 0, 0, 0, 0, 0]
 
 
@@ -119,13 +126,10 @@ def test_runs_of_single_datasets_are_merged(annotations, tmp_path):
         folders.append(
             run("oracle", tmp_path / "part.json", tmp_path / dataset["name"], videos=str(annotations.parent)).folder
         )
-    with pytest.warns(SateGymWarning) as caught:
-        submit(folders[:2], tmp_path / "s.zip")
-    assert "takes exactly OVIS, MOT17 and MOT20" in str(caught[-1].message)
-    submit([*folders, folders[0]], tmp_path / "s.zip")
+    submit([*folders, folders[0]], tmp_path / "s.zip", local=True)
     assert score_files(annotations, tmp_path / "s.zip", "strict")["overall"]["m-HIoU"] == 100
     with pytest.raises(DataError, match="OVIS query 1: is answered differently"):
-        submit([*folders, run(rough, annotations, tmp_path / "rough").folder], tmp_path / "s.zip")
+        submit([*folders, run(rough, annotations, tmp_path / "rough").folder], tmp_path / "s.zip", local=True)
 
 
 def test_a_damaged_episode_is_named(annotations, tmp_path):
@@ -144,8 +148,8 @@ def test_a_run_on_rows_is_scored_filtered_and_submitted(rows, info, tmp_path, cl
     status, out, _ = cli("score", result.folder, "--by", "verb")
     assert status == 0 and ["wave", "1", "50.00"] in [line.split()[:3] for line in out.splitlines()]
     with pytest.raises(DataError, match=r"how many frames there are in MOT17-04.*--video-info"):
-        submit([result.folder], tmp_path / "s.zip")
-    submit([result.folder], tmp_path / "s.zip", video_info=info)
+        submit([result.folder], tmp_path / "s.zip", allow_unplayed=True)
+    submit([result.folder], tmp_path / "s.zip", video_info=info, local=True, allow_unplayed=True)
     assert [(q.video_length, len(q.tracks)) for q in read_submission(tmp_path / "s.zip")] == [(10, 1), (10, 1), (12, 0)]
 
 

@@ -13,6 +13,7 @@ from svag_files import (
 
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.svag import read_queries, score_files, write_submission
+from sate_gym.svag.data.convert import convert
 
 CASES = Path(__file__).parent / "cases"
 
@@ -59,7 +60,7 @@ def test_official_gives_the_reference_figures_at_full_size(shared, tmp_path):
 
 def test_real_truth_scores_100_under_strict(shared, tmp_path):
     truth = shared / "cases/svag/ovis_real_boxes/ground_truth.json"
-    write_submission(tmp_path / "s.zip", read_queries(truth))
+    write_submission(tmp_path / "s.zip", read_queries(truth), local=True)
     report = score_files(truth, tmp_path / "s.zip", "strict")
     assert set(report["overall"].values()) == {100}
     assert report["left_out"] == 10
@@ -94,6 +95,19 @@ def test_flawed_submissions_are_scored_with_a_warning(truth, queries, warning, f
     with pytest.warns(SateGymWarning, match=warning):
         report = score_files(truth, write_file(truth.with_name("s.json"), *queries))
     assert report["strict"]["overall"]["m-HIoU"] == figure
+    assert ("partial_reasons" in report) == (len(queries) < 2)
+
+
+def test_a_video_without_true_boxes_is_left_out_and_the_result_marked(tmp_path, score):
+    bare = query_record(2, [track_record(spatial=[], temporal=[[2, 4]])], video="other")
+    truth = write_file(tmp_path / "t.json", query_record(1, [track_record(1, 4)]), bare)
+    submission = write_file(tmp_path / "s.json", answered(1), answered(2, video_name="other"))
+    assert score_files(truth, submission)["overall"]["HOTA"] < 100  # as the leaderboard would have it
+    convert([truth], truth := tmp_path / "converted.json")
+    assert score_files(truth, submission)["overall"]["HOTA"] == 100
+    assert "PARTIAL result: 1 of the 2 queries are left out" in score(truth, submission)[0]
+    with pytest.raises(DataError, match="Give the ground truth instead"):
+        score_files(submission, truth)
 
 
 def test_windows_without_boxes_get_box_free_figures(truth, score):

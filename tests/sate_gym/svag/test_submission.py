@@ -21,7 +21,7 @@ def test_tracks_are_put_in_the_leaderboards_form(annotations, tmp_path):
         track([1], windows=[(1, 2, 0.1), (3, 4, 0.7)], track_id=10**9),
     )
     with pytest.warns(SateGymWarning) as caught:
-        write_submission(tmp_path / "s.zip", [replace(read_queries(annotations)[0], tracks=tracks)])
+        write_submission(tmp_path / "s.zip", [replace(read_queries(annotations)[0], tracks=tracks)], local=True)
     assert "without windows" in str(caught[0].message)
     written = {one.track_id: one.windows.tolist() for one in read_submission(tmp_path / "s.zip")[0].tracks}
     assert written == {1: [[1, 4, 0.75], [8, 9, 0.25]], 2: [[2, 4, 0.7], [0, 2, 0.1]]}
@@ -40,6 +40,12 @@ def test_what_would_crash_the_leaderboard_is_not_written(annotations, tmp_path, 
     with pytest.raises(DataError, match=f"OVIS query 1, track 1: .*{message}"):
         write_submission(tmp_path / "s.zip", [replace(read_queries(annotations)[0], tracks=tracks)])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_zip_that_the_leaderboard_would_not_take_is_not_written(outputs):
+    with pytest.raises(DataError, match=r"(?s)--local.*takes exactly OVIS, MOT17 and MOT20"):
+        submit(**outputs | {"local": False})
+    assert not outputs["out"].exists()
 
 
 def test_submit_refuses_muddled_arguments(outputs):

@@ -83,7 +83,7 @@ def test_a_real_trackers_output_goes_through_to_a_zip(shared, tmp_path, cli):
     clips = shared / "data" / "clips"
     tracks, truth = clips / "mot" / "{video}" / "test.txt", clips / "ground_truth.json"
     metrics, _ = play("track:all", truth, tmp_path / "run", tracks=tracks, num_frames=1)
-    assert cli("submit", tmp_path / "run", "--out", tmp_path / "submission.zip")[0] == 0
+    assert cli("submit", tmp_path / "run", "--local", "--out", tmp_path / "submission.zip")[0] == 0
     assert zipfile.ZipFile(tmp_path / "submission.zip").namelist() == ["submission.json"]
     assert (
         str(metrics["overall"]["HOTA"])

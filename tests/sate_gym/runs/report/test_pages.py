@@ -42,7 +42,7 @@ def folder(data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(folder):
-    return write_report(folder).as_uri()
+    return write_report(folder, pictures=True).as_uri()
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,8 @@ from sate_gym.runs.report import write_report
 from sate_gym.svag import answer, look
 from sate_gym.svag.data.source import open_source
 
+with_pictures = partial(write_report, pictures=True)
+
 
 def embedded(path):
     """The episodes and the pictures in a report."""
@@ -30,12 +33,12 @@ def embedded(path):
 
 @pytest.fixture(scope="module")
 def report(talked, tmp_path_factory):
-    return write_report(talked[0], tmp_path_factory.mktemp("report") / "report.html")
+    return with_pictures(talked[0], tmp_path_factory.mktemp("report") / "report.html")
 
 
 @pytest.mark.parametrize("setting", [0, 1], ids=["active", "passive"])
 def test_each_turn_has_the_view_that_was_seen_and_each_view_is_stored_once(talked, tmp_path, setting):
-    shown, pictures = embedded(write_report(talked[setting], tmp_path / "r.html"))
+    shown, pictures = embedded(with_pictures(talked[setting], tmp_path / "r.html"))
     logged = [line["outcome"] for line in episodes(talked[setting])]
     seen = [[view_number(np.asarray(pictures[number])) for number in episode["pictures"]] for episode in shown]
     assert seen == [facts["views"] for facts in logged]
@@ -94,7 +97,7 @@ def test_filters_keys_and_links(page, report, talked):
 
 def test_a_long_list_is_drawn_as_it_is_needed(page, rings, tmp_path):
     write_records(rings, [record(number) for number in range(200)])
-    page.goto(write_report(run("random", rings, tmp_path / "run")).as_uri())
+    page.goto(with_pictures(run("random", rings, tmp_path / "run")).as_uri())
     assert page.inner_text("#count") == "200 of 200" and page.locator("#list > *").count() < 100
     page.press("#list", "End")
     assert page.inner_text("#episode h3").startswith("Question 199:")
@@ -120,7 +123,7 @@ def test_markup_in_questions_and_replies_stays_text(page, rings, tmp_path):
         return Decision(Action.A, reply=MARKUP, reasoning=f"Hmm {MARKUP}", details=details)
 
     policy.settings = {"parser": MARKUP}
-    page.goto(write_report(run(policy, rings, tmp_path / "run"), pictures=False).as_uri())
+    page.goto(with_pictures(run(policy, rings, tmp_path / "run"), pictures=False).as_uri())
     for selector in ("#episode h3", ".options span", ".said pre:not(.thought)", ".chart tbody th", "#list p"):
         assert page.inner_text(selector) == MARKUP
     assert page.inner_text(".thought") == f"Hmm {MARKUP}"
@@ -129,7 +132,7 @@ def test_markup_in_questions_and_replies_stays_text(page, rings, tmp_path):
 
 def test_each_way_to_end_has_its_outcome(data, tmp_path):
     for name, policy in [("late", Scripted(moves=[Action.RIGHT] * 8)), ("forfeit", Scripted(moves=[Action.FORFEIT]))]:
-        shown, _ = embedded(write_report(run(policy, data, tmp_path / name, limit=1)))
+        shown, _ = embedded(with_pictures(run(policy, data, tmp_path / name, limit=1)))
         assert shown[0]["outcome"] == name
 
 
@@ -138,7 +141,7 @@ def test_data_that_moved_changed_or_went(cli, rings, tmp_path):
     moved = rings.rename(tmp_path / "moved")
 
     def write(*flags):
-        status, _, warned = cli("report", folder, *flags)
+        status, _, warned = cli("report", folder, "--pictures", *flags)
         assert status == 0
         shown, pictures = embedded(folder / "report.html")
         assert len(shown) == 12
@@ -154,11 +157,18 @@ def test_data_that_moved_changed_or_went(cli, rings, tmp_path):
     assert not pictures and "has changed since the run" in warned and "has changed since the run" in text
 
 
+def test_only_generated_pictures_are_put_in_unasked(rings, tmp_path):
+    generated = "generated:easy/val"
+    for name, data, put_in in ("a", generated, True), ("b", rings, False), ("c", [generated, str(rings)], False):
+        page = write_report(run("random", data, tmp_path / name, limit=2))
+        assert bool(embedded(page)[1]) == put_in != ("--pictures" in page.read_text(encoding="utf-8"))
+
+
 def test_a_relative_data_path_is_found_from_elsewhere(rings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("random", "rings", "runs/one")
     monkeypatch.chdir(rings)
-    assert embedded(write_report(tmp_path / "runs/one"))[1]
+    assert embedded(with_pictures(tmp_path / "runs/one"))[1]
 
 
 def test_jpeg_views_are_reduced_upright_and_one_that_cannot_be_decoded_is_left_out(rings, tmp_path):
@@ -171,7 +181,7 @@ def test_jpeg_views_are_reduced_upright_and_one_that_cannot_be_decoded_is_left_o
     names = ["plain.jpg", "turned.jpg"]
     write_records(rings, [record(0, num_views=2, image_paths=names)])
     folder = run(Scripted(moves=[Action.LEFT]), rings, tmp_path / "run", image_size="1280x720")
-    _, pictures = embedded(write_report(folder, picture_width=160))
+    _, pictures = embedded(with_pictures(folder, picture_width=160))
     assert [(p.size, p.getpixel((80, 9))[0] > 200, p.getpixel((80, 80))[0] < 50) for p in pictures] == [
         ((160, 90), True, True)
     ] * 2
@@ -184,19 +194,19 @@ def test_jpeg_views_are_reduced_upright_and_one_that_cannot_be_decoded_is_left_o
     content = noise.read_bytes()
     noise.write_bytes(content[:50_000] + bytes(150_000) + content[200_000:])  # the fingerprint samples only its ends
     with pytest.warns(SateGymWarning, match="1 of 2 pictures are missing"):
-        assert [bool(picture) for picture in embedded(write_report(folder))[1]] == [False, True]
+        assert [bool(picture) for picture in embedded(with_pictures(folder))[1]] == [False, True]
 
 
 def test_generated_partial_and_empty_runs_say_so(page, tmp_path):
     folder = run("sweep", "generated:easy/test", tmp_path / "run", limit=3)
-    page.goto(write_report(folder).as_uri())
+    page.goto(with_pictures(folder).as_uri())
     assert page.locator(".caution").all_inner_texts() == [
         "Generated scenes: these are not benchmark results.",
         "PARTIAL result: limited to 3 of 1,000.",
     ]
     assert page.locator(".ring .evidence").count() and page.locator("#episode img").count()
     (folder / "episodes.jsonl").write_bytes(b"")
-    page.goto(write_report(folder).as_uri())
+    page.goto(with_pictures(folder).as_uri())
     assert "No episode has finished" in page.inner_text("main")
 
 
@@ -208,7 +218,7 @@ def shifted(episode):
 
 def test_an_svag_episode_shows_true_and_predicted_boxes_and_a_timeline(page, tmp_path):
     folder = run_svag(shifted, tmp_path / "run", limit=1)
-    page.goto(write_report(folder, picture_width=64).as_uri())
+    page.goto(with_pictures(folder, picture_width=64).as_uri())
     query = open_source("generated:easy/test").query(0)
 
     def drawn(selector, *names):
@@ -237,12 +247,12 @@ def test_svag_files_without_pictures_and_without_data(page, shared, tmp_path):
     truth = shutil.copy(shared / "data/clips/ground_truth.json", tmp_path)
     videos = shared / "data/clips/videos"
     folder = run_svag("oracle", tmp_path / "run", limit=1, data=truth, videos=videos)
-    shown, pictures = embedded(write_report(folder, videos=videos, picture_width=64))
+    shown, pictures = embedded(with_pictures(folder, videos=videos, picture_width=64))
     assert pictures[0].size == (64, 48) and shown[0]["size"] == [640, 480]
-    shown, pictures = embedded(write_report(folder, videos=videos, pictures=False))
+    shown, pictures = embedded(with_pictures(folder, videos=videos, pictures=False))
     assert not pictures and shown[0]["true"]
     with pytest.warns(SateGymWarning, match="--videos"):
-        page.goto(write_report(folder).as_uri())
+        page.goto(with_pictures(folder).as_uri())
     assert "No pictures or true boxes" in page.inner_text("#remark")
     assert page.locator(".stage .predicted").count() and not page.locator(".stage .true").count()
 
@@ -262,7 +272,7 @@ def test_the_base_install_is_enough(talked, tmp_path):
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'av', 'openai', 'matplotlib']))\n"
         "import sate_agents.play, sate_gym.runs.leaderboard, sate_gym.runs.report\n"
-        "sate_gym.runs.report.write_report(*sys.argv[1:])"
+        "sate_gym.runs.report.write_report(*sys.argv[1:], pictures=True)"
     )
     subprocess.run([sys.executable, "-c", script, talked[0], tmp_path / "r.html"], check=True)
     assert embedded(tmp_path / "r.html")[1]

@@ -142,7 +142,7 @@ def test_the_theme_outlasts_a_reload_and_one_reply_is_singular(screen, hall, tmp
         def reply(self, request):
             return Reply("Let me", status="cut_off")
 
-    screen.open(write_report(run(CutOff(), hall, tmp_path / "run", limit=1)).as_uri())
+    screen.open(write_report(run(CutOff(), hall, tmp_path / "run", limit=1), pictures=True).as_uri())
     assert screen.inner_text(".alarm").startswith("Of 1 reply, 1 was cut off")
     screen.tap("#theme")
     screen.reload()

@@ -1,5 +1,6 @@
 import json
-import warnings
+import sys
+from pathlib import Path
 
 import pytest
 from svag_files import row, windows_by_id, write_frames, write_json, write_lengths
@@ -40,19 +41,32 @@ def test_windows_that_go_by_picture_names_are_corrected_once(tmp_path, video, wr
 def test_boxes_are_those_of_the_ids_inside_the_windows(rows, info, tmp_path):
     (folder := tmp_path / "train/MOT17-02-FRCNN/gt").mkdir(parents=True)
     ignored_by_motchallenge = "0,7,1"
-    (folder / "gt.txt").write_text(
-        "".join(f"{f},{i},{f},{i},5,5,{ignored_by_motchallenge}\n" for i in (3, 7) for f in range(1, 8))
-    )
+    lines = [f"{f},{i},{f},{i},5,5,{ignored_by_motchallenge}\n" for i in (3, 7, 9) for f in range(1, 8)]
+    (folder / "gt.txt").write_text("".join(lines))
     for boxes in (f"{tmp_path}/train/{{video}}/gt/gt.txt", str(tmp_path / "train"), str(folder / "gt.txt")):
         with pytest.warns(SateGymWarning) as caught:
             convert([rows], tmp_path / "out.json", video_info=info, boxes=[boxes])
-        assert "query 2, track 9" in str(caught[0].message) and "MOT17-04" in str(caught[1].message)
+        assert "MOT17-04" in str(caught[0].message)
         first, second, third = read_queries(tmp_path / "out.json")
         assert [track.frames.tolist() for track in first.tracks] == [[2, 3, 6, 7], [1, 2, 3, 4]]
         assert second.tracks[0].boxes.tolist() == [[5, 3, 5, 5]] and not third.has_boxes
-    with warnings.catch_warnings(action="ignore"):
+    (folder / "gt.txt").write_text("".join(lines[:14]))
+    with pytest.warns(SateGymWarning) as caught:
         convert([rows], tmp_path / "out.json", video_info=info, boxes=[boxes], skip_missing=True)
-    assert len(read_queries(tmp_path / "out.json")) == 2
+    assert "query 2, track 9" in str(caught[0].message)
+    assert [query.has_boxes for query in read_queries(tmp_path / "out.json")] == [True, False]
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_kill_never_leaves_one_seeds_train_beside_anothers_val(tmp_path, monkeypatch, renames):
+    path = write_json(tmp_path / "r.json", [row(i, f"v{i}", "A trick", "1", 1, 2) for i in range(20)])
+    options = {"video_info": write_lengths(tmp_path, **{f"v{i}": 9 for i in range(20)}), "hold_out": 0.5}
+    pair, calls, rename = convert([path], tmp_path / "a.json", **options), iter(range(2)), Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: rename(*paths) if next(calls) < renames else sys.exit())
+    with pytest.raises(SystemExit):
+        convert([path], tmp_path / "a.json", seed=1, **options)
+    videos = [query.video_name for file in pair if file.exists() for query in read_queries(file)]
+    assert len(videos) == len(set(videos)) > 0
 
 
 def test_ovis_objects_are_numbered_within_their_video(tmp_path):

@@ -44,7 +44,7 @@ def test_what_is_written_is_read_back_both_ways(tmp_path_factory, scene, name):
     names = {"dataset": "OVIS", "query_id": 4, "text": "Ünï: x", "video_id": 2, "video_name": "v"}
     query, path = Query(index=0, **names, video_length=14, tracks=tracks), tmp_path_factory.mktemp("s") / name
     with warnings.catch_warnings(action="ignore"), pytest.MonkeyPatch.context() as patch:
-        write_submission(path, [query])
+        write_submission(path, [query], local=True)
         assert read_submission(path) == [query]
         patch.setattr(decoding, "_parse_tidy", lambda content: None)
         assert read_submission(path) == [query]

@@ -54,3 +54,20 @@ def test_distractors_are_left_out_of_the_truth(tmp_path):
     assert len(read_mot(tmp_path / "gt.txt")) == 12
     (tmp_path / "gt.txt").write_text("1,1,0,0,4,4,1,7,5.5,0")  # older files have a position in the world there
     assert len(read_mot(tmp_path / "gt.txt", truth=True)) == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "kept"),
+    [
+        ("walker\r\ndog\r\n", (1, 2), [1, 2]),
+        ("\ufeffPedestrian\nCar\nStatic person\n\n", (1, 2, 3), [1, 2]),
+        (None, (0, 2, 7), [0, 2, 7]),
+        (None, (2, 16), [2, 16]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*distractor")
+def test_classes_of_ones_own_are_no_distractors(tmp_path, labels, classes, kept):
+    (tmp_path / "gt.txt").write_text("".join(f"1,{kind},0,0,4,4,1,{kind},1\n" for kind in classes))
+    if labels:
+        (tmp_path / "Labels.txt").write_bytes(labels.encode())
+    assert [one.track_id for one in read_mot(tmp_path / "gt.txt", truth=True)] == kept

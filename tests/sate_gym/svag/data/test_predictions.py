@@ -42,11 +42,18 @@ def test_faulty_window_files(outputs, line, message):
         submit(**outputs)
 
 
+def test_a_misnamed_answer_is_not_passed_over(outputs):
+    (folder := outputs["tracks"][0] / "fb4a7958/a-dog-does-trik-2").mkdir()
+    (folder / "predict.txt").write_text("2,5,1,2,3,4,1,1,1")
+    with pytest.raises(DataError, match=r"(?s)OVIS query 2 have none.*trik"):
+        submit(**outputs)
+
+
 def test_each_object_gets_its_own_windows(rows, info, tmp_path):
     lines = [(1, [[0, 2, 1]], 7), (1, [[4, 5, 1]], "3"), (1, [[6, 8, 0.5]], 7), (1, [[1, 2, 1]], 4), (2, [], None)]
     (folder := tmp_path / "tracks/MOT17-02/a-man-waves,-twice").mkdir(parents=True)
     (folder / "predict.txt").write_text("1,3,0,0,4,4\n1,7,9,9,4,4\n")
-    options = {"queries": [rows], "video_info": info, "tracks": [tmp_path / "tracks"]}
+    options = {"queries": [rows], "video_info": info, "tracks": [tmp_path / "tracks"], "local": True}
     with pytest.warns(SateGymWarning, match="get no boxes: MOT17 query 1, track 4"):
         submit(out=tmp_path / "s.zip", windows=[write_lines(tmp_path / "w.jsonl", *lines)], **options)
     tracks = {t.track_id: (len(t.frames), t.windows.tolist()) for t in read_submission(tmp_path / "s.zip")[0].tracks}
@@ -57,8 +64,9 @@ def test_windows_may_count_sampled_frames(tmp_path):
     truth = write_json(tmp_path / "r.json", [row(i, "clip", f"Trick {i}", "1", 34, 100) for i in range(20)])
     info = [write_json(tmp_path / "info.json", [{"file_name": "clip", "length": 100}])]
     lines = write_lines(tmp_path / "w.jsonl", *((i, [[1, 4, 1]], 1) for i in range(20)))
-    with pytest.warns(SateGymWarning, match="--sampled-frames"):
-        assert score_files(truth, lines)["overall"]["mIoU"] == 0
+    with pytest.raises(DataError, match="--sampled-frames 0"):
+        score_files(truth, lines)
+    assert score_files(truth, lines, sampled_frames=0)["overall"]["mIoU"] == 0
     assert score_files(truth, lines, video_info=info, sampled_frames=4)["overall"]["mIoU"] == 100
     with pytest.raises(DataError, match="--video-info"):
         score_files(truth, lines, sampled_frames=4)

@@ -41,7 +41,7 @@ def test_the_validation_files_become_a_whole_submission(folder, info, tmp_path):
         os.link(tmp_path / "frame.jpg", tmp_path / f"fb4a7958/{number}.jpg")
     options = {"video_names": ["fb4a7958"], "num_frames": 1, "progress": False}
     run = evaluate("random", "SVAG-Grounding-v0", tmp_path / "val.json", out=tmp_path / "run", **options)
-    submit([run.folder], tmp_path / "s.zip")
+    submit([run.folder], tmp_path / "s.zip", local=True, allow_unplayed=True)
     assert [replace(q, tracks=()) for q in read_submission(tmp_path / "s.zip")] == [
         replace(q, tracks=()) for q in queries
     ]

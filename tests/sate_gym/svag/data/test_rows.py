@@ -51,13 +51,27 @@ def test_rows_as_people_save_them(rows, content):
         ({"End": "1.053"}, "digits only"),
         ({"IDs": "3 & 4"}, '"IDs" is'),
         ({"Video": ""}, '"Video" is empty'),
-        ({"Language Query": "Other words"}, "QID 1 has another video or text in row 1"),
         ({"End": "9" * 12}, "A video may have"),
     ],
 )
 def test_faulty_rows_are_named(tmp_path, changes, message):
     with pytest.raises(DataError, match=f"row 2: .*{message}"):
         read_annotations(write_json(tmp_path / "r.json", [ROWS[0], {**ROWS[0], **changes}]))
+
+
+def test_an_id_that_covers_several_videos_or_wordings_gives_a_query_for_each(tmp_path):
+    listed = [
+        (1, "a", "Opens", 1),
+        (1, "b", "Opens", 2),
+        (2, "b", "Leaves", 3),
+        (1, "a", "Shuts", 4),
+        (1, "b", "Opens", 5),
+    ]
+    rows = [{"QID": q, "Video": v, "Language Query": t, "IDs": i, "Start": 1, "End": 2} for q, v, t, i in listed]
+    with pytest.warns(SateGymWarning, match="numbered in order"):
+        queries = read_annotations(write_json(tmp_path / "r.json", rows))
+    found = [(one.query_id, one.video_name, one.text, [track.track_id for track in one.tracks]) for one in queries]
+    assert found == [(1, "a", "Opens", [1]), (3, "b", "Opens", [2, 5]), (2, "b", "Leaves", [3]), (4, "a", "Shuts", [4])]
 
 
 def test_an_unquoted_comma_is_refused(tmp_path):
