@@ -16,13 +16,14 @@ from sate_agents.models.local.prefix_cache import one_encoder
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 from sate_agents.registration import config_for, make_policy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
-from sate_gym.core.errors import SateGymError, printable
+from sate_gym.core.errors import SateGymError, SettingError, printable
 from sate_gym.core.files import write_json
 from sate_gym.core.tables import aligned
 from sate_gym.metrics.intervals import ResampledMeans, codes
 from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
+from sate_gym.runs.redaction import redacted
 from sate_gym.runs.resuming import OtherRunError
 from sate_gym.runs.run import Run
 from sate_gym.sate.env import as_action
@@ -44,7 +45,8 @@ Rewards = Mapping[int, float]
 class Comparison:
     """Opens the questions at once, so that a mistake in them shows before the training rather than after it.
 
-    They are `compare_data`, or else the test split that belongs to the validation data, or else that data itself.
+    They are `compare_data`, or else the test split that belongs to the validation data. Any that the training has used
+    need `allow_evaluation_data`.
     """
 
     def __init__(self, recipe: Recipe, data: Data) -> None:
@@ -52,7 +54,13 @@ class Comparison:
         named = recipe.compare_data or validation.benchmark.other_split("test")
         self._recipe, self._source = recipe, Episodes(recipe, named) if named else validation
         used = {part.summary.fingerprint for questions in data.sets for part in questions.parts}
-        self._held_out = self._source.summary.fingerprint not in used
+        seen = set().union(*(part.scenes() for questions in data.sets for part in questions.parts))
+        self._held_out = self._source.summary.fingerprint not in used and not seen & self._source.scenes()
+        if not (self._held_out or recipe.allow_evaluation_data):
+            raise SettingError(
+                f"The training uses scenes of {self._source.summary.name}, so a comparison on it would flatter the "
+                "model. Set compare_data to test questions, or compare_questions to 0."
+            )
         indices = self._source.episodes.first(recipe.compare_questions)
         self._questions: dict[int, Question] = {index: self._source.benchmark.labels(index) for index in indices}
         self._most_views = min(self._source.episodes.max_turns, max(q.num_views for q in self._questions.values()))
@@ -90,7 +98,7 @@ class Comparison:
             run, fixed_run = Run(root / entry), Run(root / f"{entry.removesuffix('_greedy')}_fixed")
             figures[entry] = _figures(run) | self._against_fixed_views(run, fixed_run)
         figures |= {baseline: _figures(Run(root / baseline)) for baseline in baselines}
-        facts = {"format": FORMAT, "data": name, "held_out": self._held_out, "seed": recipe.seed}
+        facts = {"format": FORMAT, "data": redacted(name), "held_out": self._held_out, "seed": recipe.seed}
         write_json(folder.path / "comparison.json", facts | figures)
         caution = "" if self._held_out else ", which the training has used, so these figures flatter it"
         print(printable(f"{len(self._questions):,} questions of {name}{caution}"), *_table(figures), sep="\n")

@@ -1,9 +1,11 @@
 """What a recipe trains and validates on: how questions are drawn, played and rewarded, and which are refused."""
 
+import hashlib
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -31,6 +33,8 @@ from train_grpo.sampling.scheduler import CALLS, RunningEpisode, run_episodes
 _ORDER, _ENDLESS, _MEMBER = range(3)
 """Keep the random streams apart."""
 _ALLOW = "If you mean to, and will say so wherever you report results, add --allow-evaluation-data."
+_HELD_OUT = 0.1
+"""The share of the scenes that is validated on, where real data comes without a val split."""
 
 Sources = Sequence[tuple[Any, float]]
 
@@ -61,12 +65,14 @@ class TrainingSet(ABC):
         weights: Of each term of the reward.
         parts: The sets of one source each that this one is made of.
         splits: Those that the data declares. None for data that can only be meant for training.
+        is_split: Whether its source's scenes are shared out between training and validation.
     """
 
     policy: Policy
     episodes: EpisodeSet
     splits: frozenset[str] | None = None
     wrappers: Sequence[str] = ()
+    is_split = False
 
     def __init__(self, recipe: Recipe, summary: DataSummary, indices: Sequence[int] | None) -> None:
         self.recipe, self.summary, self.indices = recipe, summary, indices
@@ -129,9 +135,27 @@ class TrainingSet(ABC):
         """The question with the longest text, if that can be told without playing them all."""
         return None
 
+    def scene(self, index: int) -> Hashable | None:
+        """Equal for questions about one scene. None if that is not known."""
+        return None
+
     def scenes(self) -> set[Hashable]:
         """What the questions are about, as far as that is known."""
-        return set()
+        return set(map(self.scene, self.indices or ())) - {None}
+
+    def split_off(self) -> "TrainingSet":
+        """Give up the questions about some of the scenes, as a set of their own. Every seed gives up the same."""
+        scenes = {index: self.scene(index) or index for index in self.indices or ()}
+        order = sorted(set(scenes.values()), key=lambda scene: hashlib.sha256(ascii(scene).encode()).digest())
+        if len(order) < 2:
+            raise SettingError(
+                f"{self.summary.name} has one scene, and so none to choose the best checkpoint on. Give --val-data."
+            )
+        chosen, held = set(order[: max(1, round(_HELD_OUT * len(order)))]), copy(self)
+        held.parts, held.indices = [held], [index for index, scene in scenes.items() if scene in chosen]
+        self.indices = [index for index, scene in scenes.items() if scene not in chosen]
+        self.is_split = held.is_split = True
+        return held
 
     def rewarded(
         self, episode: Episode, terms: dict[str, float], figures: dict[str, float], record: EpisodeRecord
@@ -157,9 +181,11 @@ class Episodes(TrainingSet):
         super().__init__(recipe, self.episodes.summary, self._rules.rewardable(self.benchmark))
         self.splits, self.wrappers = frozenset(self.benchmark.splits), self.episodes.settings.get("wrappers", ())
 
+    def scene(self, index: int) -> Hashable | None:
+        return self._rules.scene(self.benchmark, index)
+
     def scenes(self) -> set[Hashable]:
-        listed = () if scheme_of(self.given) else self.indices or ()  # named data is made on demand, split by split
-        return {self._rules.scene(self.benchmark, index) for index in listed} - {None}
+        return set() if scheme_of(self.given) else super().scenes()  # named data is made on demand, split by split
 
     def wordiest(self) -> int | None:
         listed = () if scheme_of(self.given) else self.indices or ()
@@ -252,25 +278,22 @@ class Data:
 def open_data(recipe: Recipe) -> Data:
     """Read and check everything, before any model is loaded."""
     rules = training_rules(recipe.env)
-    sources = [*(_sources(recipe.data) or [(_default_split(recipe, "train"), 1.0)]), *_sources(recipe.extra_data)]
-    opener = rules.single_turn if recipe.method == "single-turn" else Episodes
+    own = _sources(recipe.data) or [(rules.training_data or _default_split(recipe, "train"), 1.0)]
+    sources = [*own, *_sources(recipe.extra_data)]
+    opener, shares = rules.single_turn if recipe.method == "single-turn" else Episodes, [share for _, share in sources]
     training = _mixed(recipe, [(opener(recipe, data), share) for data, share in sources])
+    val_rows = _val_rows(recipe, training)
+    if named := _sources(recipe.val_data):
+        validation = _mixed(recipe, [(Episodes(recipe, data), share) for data, share in named])
+    else:
+        validation = _mixed(recipe, _own_validation(recipe, training, shares))
     for part in training.parts if recipe.train_questions else ():
         part.keep_first(recipe.train_questions)
-    val_rows = next(filter(None, (part.held_out() for part in training.parts)), None)
-    val_sources = _sources(recipe.val_data) or _val_splits(recipe, training, [share for _, share in sources])
-    validation = _mixed(recipe, [(Episodes(recipe, data), share) for data, share in val_sources])
     cautions = [
         *check_splits(recipe, training, "Training on"),
         *check_splits(recipe, validation, "Choosing the best checkpoint by"),
         *_check_apart(recipe, training, [*validation.parts, *([val_rows] if val_rows else [])]),
     ]
-    real = [part.summary.name for part in training.parts if not part.summary.generated]
-    if real and not (recipe.val_data or val_rows) and all(part.summary.generated for part in validation.parts):
-        cautions.append(
-            f"{real[0]} has no val split, so the best checkpoint is chosen on generated scenes "
-            f"({validation.summary.name}), which may say little about it. Give --val-data some held-out questions."
-        )
     return Data(training, validation, val_rows, tuple(cautions))
 
 
@@ -295,8 +318,9 @@ def check_splits(recipe: Recipe, played: TrainingSet, use: str) -> Iterator[str]
 def check_declared(recipe: Recipe, name: str, splits: Collection[str], use: str) -> Iterator[str]:
     """Refuse data that is or may be meant for evaluation. Where it is allowed, say what that does to results."""
     doubt = training_rules(recipe.env).undeclared_data
-    if "test" in splits and not recipe.allow_evaluation_data:
-        raise SettingError(f"{use} {name} would spoil its results. Use the train or val split. {_ALLOW}")
+    fit = ("train",) if use == "Training on" else ("train", "val")
+    if {"val", "test"}.difference(fit).intersection(splits) and not recipe.allow_evaluation_data:
+        raise SettingError(f"{use} {name} would spoil its results. Use the {' or '.join(fit)} split. {_ALLOW}")
     if doubt and not splits and not recipe.allow_evaluation_data:
         raise SettingError(f"{use} {name} is refused: {doubt} {_ALLOW}")
     if "test" in splits:
@@ -329,36 +353,52 @@ def _default_split(recipe: Recipe, split: str) -> Any:
     return None if kind.default_data is None else kind(env_id, kind.default_data, {}).other_split(split)
 
 
-def _val_splits(recipe: Recipe, training: TrainingSet, shares: Sequence[float]) -> Sources:
-    """The val splits that belong to the training data. Where real data has one, generated data has no say."""
-    found: dict[bool, list[tuple[Any, float]]] = {False: [], True: []}
-    for part, share in zip(training.parts, shares, strict=True):
-        if isinstance(part, Episodes):
-            split, alike = part.benchmark.other_split("val"), found[part.summary.generated]
-            if split is not None and split not in [known for known, _ in alike]:
-                alike.append((split, share))
-    first = training.parts[0]
-    if own := found[False] or found[True]:
-        return own
-    if (default := _default_split(recipe, "val")) is None and isinstance(first, Episodes):
-        return [(first.given, 1.0)]  # endless data has more than training will ever draw, and other data is refused
-    return [(default, 1.0)]
+def _val_rows(recipe: Recipe, training: TrainingSet) -> TrainingSet | None:
+    """The rows that come with the training's, less any that it shares a picture with; or else some of its own."""
+    for part in (part for part in training.parts if not isinstance(part, Episodes)):
+        if (rows := part.held_out()) and not recipe.allow_evaluation_data:
+            trained = part.scenes()
+            rows.indices = [index for index in rows.indices or () if rows.scene(index) not in trained]
+        if rows and rows.indices:
+            return rows
+        if recipe.steps and not (recipe.val_data or part.summary.generated):
+            return part.split_off()
+    return None
+
+
+def _own_validation(recipe: Recipe, training: TrainingSet, shares: Sequence[float]) -> list[tuple[TrainingSet, float]]:
+    """The training data's val splits, or scenes that it gives up. Where any data is real, generated data has no say."""
+    parts = [(part, share) for part, share in zip(training.parts, shares, strict=True) if isinstance(part, Episodes)]
+    real = [(part, share) for part, share in parts if recipe.steps and not part.summary.generated]
+    splits: list[tuple[Any, float]] = []
+    for part, share in real or parts:
+        if (split := part.benchmark.other_split("val")) is not None and split not in [known for known, _ in splits]:
+            splits.append((split, share))
+    default = _default_split(recipe, "val")
+    if splits or not (real or (default is None and parts)):
+        return [(Episodes(recipe, data), share) for data, share in splits or [(default, 1.0)]]
+    own: list[tuple[TrainingSet, float]] = []
+    for part, share in real or parts:
+        own.append((whole := Episodes(recipe, part.given), share))
+        if part.indices is not None:  # endless data has more than training will ever draw
+            whole.indices, whole.is_split = part.split_off().indices, True
+    return own
 
 
 def _check_apart(recipe: Recipe, training: TrainingSet, validation: Sequence[TrainingSet]) -> Iterator[str]:
     trained = {part.summary.fingerprint for part in training.parts if part.indices is not None}
     scenes = set().union(*(part.scenes() for part in training.parts))
     for part in validation:
-        name, same = part.summary.name, part.summary.fingerprint in trained
+        name, same = part.summary.name, part.summary.fingerprint in trained and not part.is_split
         if same and not recipe.allow_evaluation_data:
             raise SettingError(f"{name} would be both trained and validated on. Set val_data to other questions.")
         own = part.scenes()
         if same or own & scenes:
             shared = "all their scenes" if same else f"{len(own & scenes):,} of the {len(own):,} scenes of {name}"
-            yield (
-                f"Training and validation share {shared}, so validation will overstate how well the model does on new "
-                "ones. Split the data by scene."
-            )
+            fault = f"Training and validation share {shared}, so validation overstates how well the model does."
+            if not recipe.allow_evaluation_data:
+                raise SettingError(f"{fault} Split the data by scene, or leave val_data out. {_ALLOW}")
+            yield fault
 
 
 def _seed(*parts: int) -> int:

@@ -10,15 +10,19 @@ from typing import Any
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import locked, read_json, read_text, write_json
 from sate_gym.core.settings import Location
+from sate_gym.runs.redaction import redacted
 from train_grpo.batches import step_episodes, tied_to_passes
 from train_grpo.config import Recipe, as_json
-from train_grpo.settings import CONTENT, FREE
+from train_grpo.settings import CONTENT, FREE, TINY
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 had whole paths, and knew a model in a folder by its path alone."""
+TRAINED_ON = "trained_on.json"
 MANIFEST, LOCK, COMPLETE = "training.json", ".training.lock", "complete"
 _RULES = 2
 """Recorded among the facts. Release 0.1.0 recorded none, and worded its prompts and chose its validation otherwise."""
 _STEP, _SHARING = "episodes_in_a_step", ("batch_size", "warm_batch_size", "processes")
+_WEIGHTS = "model_weights"
 
 
 class Folder:
@@ -50,7 +54,7 @@ class Folder:
                 if not (checkpoint / COMPLETE).exists():
                     shutil.rmtree(checkpoint)
             manifest = {"format": FORMAT, "recipe": recipe.flat(), "facts": _all(facts, recipe), "cautions": cautions}
-            write_json(self.path / MANIFEST, manifest)
+            write_json(self.path / MANIFEST, redacted(manifest))  # it goes wherever a checkpoint goes
             yield
 
     def resumes(self, recipe: Recipe, facts: Mapping[str, Any]) -> bool:
@@ -65,6 +69,10 @@ class Folder:
         self._check_same(recipe.flat(), facts, same_passes, {"fsdp": sharded})
         return True
 
+    def best_passed_start_over(self) -> bool:
+        """Whether `best` was chosen by release 0.2.0, for which the model at step 0 was no candidate."""
+        return (self.best / TRAINED_ON).exists() and str(read_json(self.best / TRAINED_ON).get("format")) == "1"
+
     def _check_ours(self) -> None:
         if self.path.exists() and not (self.path / MANIFEST).exists():
             own = (LOCK, f".{MANIFEST}.")
@@ -77,7 +85,7 @@ class Folder:
         """`found` has the facts that the checkpoints themselves show."""
         path = self.path / MANIFEST
         stored = read_json(path)
-        if not isinstance(stored, dict) or str(stored.get("format")) != str(FORMAT):
+        if not isinstance(stored, dict) or str(stored.get("format")) not in ("1", str(FORMAT)):
             raise DataError(f"{path}: is not in format {FORMAT}. Upgrade sate-gym, or give another --out.")
         if not all(isinstance(stored.get(part), dict) for part in ("recipe", "facts")):
             raise DataError(f"{path}: is damaged. Restore it, or give another --out.")
@@ -92,6 +100,10 @@ class Folder:
         except (TypeError, ValueError) as error:
             raise DataError(f"{path}: is damaged. Restore it, or give another --out.") from error
         wanted = _by_step(_deciding(settings) | {**facts}, same_passes)
+        if str(stored["format"]) == "1":
+            del wanted[_WEIGHTS]
+        else:
+            before, wanted = redacted(before), redacted(wanted)
         changes = [
             f"{name} was {quoted(before.get(name), 200)}, and is now {quoted(wanted.get(name), 200)}"
             for name in sorted(before.keys() | wanted.keys())
@@ -125,7 +137,15 @@ def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _all(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     own = {"prompt_text": _prompt_fingerprint(recipe), "rules": _RULES, _STEP: step_episodes(recipe)}
-    return {"fsdp": False, **facts, **own}
+    return {"fsdp": False, **facts, **own, _WEIGHTS: _weights_fingerprint(recipe)}
+
+
+def _weights_fingerprint(recipe: Recipe) -> str | None:
+    """Of a model in a folder, whose name alone is recorded."""
+    from sate_agents.models.local.checkpoint import revision_of
+
+    folder = Path(recipe.model).expanduser()
+    return revision_of(str(folder)) if recipe.model != TINY and folder.is_dir() else None
 
 
 def _by_step(values: dict[str, Any], same_passes: bool) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def score(entry: Mapping[str, Any]) -> float:
 
 
 def validations(log: Log) -> list[Mapping[str, Any]]:
-    """Those after training began. The one before it is logged only to show where the curves start."""
+    """Those after training began. Patience is counted among these."""
     return [entry for entry in log if "eval_reward" in entry and entry["step"] > 0]
 
 
@@ -48,17 +48,23 @@ def without_gain(log: Log) -> int:
     return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
+def best_validation(log: Log) -> Mapping[str, Any]:
+    """The first of the best, or that of the model at step 0 if it was better than all."""
+    return max([*validations(log), *_at_start(log)], key=score)
+
+
+def _at_start(log: Log) -> list[Mapping[str, Any]]:
+    return [entry for entry in log if "eval_reward" in entry and entry["step"] == 0][:1]
+
+
 def announce_best(log: Log) -> None:
-    """Say which checkpoint is best, and warn if it is no better than the model that GRPO began with."""
-    entry = max(validations(log), key=score)
-    best, start = score(entry), next((score(one) for one in log if "eval_reward" in one and one["step"] == 0), None)
-    against = "" if start is None else f", against {start:.3f} before the first step"
+    """Say which checkpoint is best, and warn if GRPO did not improve on the model that it began with."""
+    entry, start = best_validation(log), next(map(score, _at_start(log)), None)
+    best = score(entry)
+    against = f", against {start:.3f} before the first step" if start is not None and entry["step"] else ""
     say(f"The best checkpoint is step {entry['step']}'s, with a validation reward of {best:.3f}{against}.")
     if start is not None and best <= start:
-        warn(
-            f"The best checkpoint is {'worse' if best < start else 'no better'} on validation than the model at "
-            f"step 0 ({best:.3f} against {start:.3f}). This training has not been shown to help."
-        )
+        warn("The best checkpoint is no better on validation than the model at step 0, so GRPO may not have helped.")
 
 
 def write_curves(log: Log, folder: Path) -> None:

@@ -18,11 +18,11 @@ from sate_agents.models.settings import Loading
 from sate_gym.core.errors import SettingError
 from sate_gym.core.settings import STORED
 from train_grpo.config import Recipe
-from train_grpo.folder import MANIFEST
+from train_grpo.folder import MANIFEST, TRAINED_ON
 from train_grpo.forward.cpu_kernels import speed_up
 from train_grpo.forward.log_probs import only_language_learns
 
-PROMPT_FILE, TRAINED_ON = "prompt.jinja", "trained_on.json"
+PROMPT_FILE = "prompt.jinja"
 _CONNECTOR = re.compile(r"connector|projector|merger|resampler|adapter|aligner|embed_vision|^mlp1$")
 _ROUTERS = ("gate", "router", "shared_expert_gate")
 """They pick a mixture's experts, and an adapter on them would change which are used."""

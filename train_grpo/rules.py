@@ -28,10 +28,11 @@ class TrainingRules:
 
     Attributes:
         undeclared_data: Why data that declares no split must be taken for evaluation data, if it must.
+        training_data: What to train on where a recipe names nothing, if not the train split of the default data.
         takes_recipes_data: Whether the data that the built-in recipes name can be played.
     """
 
-    undeclared_data = ""
+    undeclared_data = training_data = ""
     takes_recipes_data = False
 
     def __init__(self, env_id: str) -> None:
@@ -78,6 +79,7 @@ class TrainingRules:
 
         The result has a `fingerprint`, a sized `episodes`, and `turns(number)`, which yields each `Request` of an
         episode with the reply to teach. Any `cautions` that it has are shown, and recorded with the checkpoint.
+        With a `scene(number)` as `scene` here gives it, episodes in the validation's scenes are left out.
         """
         return None
 

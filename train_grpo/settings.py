@@ -27,7 +27,7 @@ Name = Annotated[str, Meta(min_length=1)]
 
 @dataclass(frozen=True)
 class Needs:
-    """Annotates a setting that is used only when `holds(recipe)`. Changing it at other times draws a warning."""
+    """Annotates a setting that is used only when `holds(recipe)`. Changing it at other times is refused."""
 
     wording: str
     holds: Callable[[Any], object]
@@ -84,8 +84,9 @@ class ModelAndData(Group, frozen=True):
 
     model: Annotated[Name, Location((TINY,))] = "Qwen/Qwen2.5-VL-3B-Instruct"
     """A model on the Hub, a checkpoint's folder, or `tiny` for a very small one that is built from nothing."""
-    data: Sources = "generated:normal/train"
-    """One source or a list of them, each with an optional weight, as in `NAME@2`."""
+    data: Sources = None
+    """One source or a list of them, each with an optional weight, as in `NAME@2`. By default generated
+    scenes."""
     env: Annotated[str, CONTENT, Location(), Parse(_environment)] = "SATE-Active-v0"
     """A benchmark's id, a Gymnasium id that wraps one, or `py:file.py:ID`."""
     method: Literal["multi-turn", "single-turn"] = "multi-turn"
@@ -97,9 +98,9 @@ class ModelAndData(Group, frozen=True):
     train_questions: Count | None = None
     """Train on only the first so many questions of each source, whose views are then encoded once. By default all."""
     val_data: Sources = None
-    """What the best checkpoint is chosen on. By default, the `val` split that belongs to the data."""
+    """What the best checkpoint is chosen on. By default, the data's `val` split, or else a tenth of its scenes."""
     allow_evaluation_data: bool = False
-    """Train or validate on questions that are meant for evaluation, or that do not say what they are meant for."""
+    """Train or validate on questions that are meant for evaluation, do not say what they are for, or share scenes."""
 
 
 class Grpo(Group, frozen=True):
@@ -123,8 +124,9 @@ class Grpo(Group, frozen=True):
     """The weight of the divergence from the model that GRPO started with."""
     entropy_bonus: Weight = 0.0
     """The weight of a bonus for the replies' entropy."""
-    scale_rewards: Literal["group", "batch", "none"] = "group"
-    """Whose standard deviation the advantages are divided by."""
+    scale_rewards: Literal["group", "batch", "none"] = "batch"
+    """Whose standard deviation the advantages are divided by. Under `group`, one spare view can weigh as much as a
+    wrong answer."""
     loss: Literal["dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo", "luspo", "vespo"] = "dapo"
     """The variant of GRPO's loss, as TRL's `loss_type` names it."""
     trl: dict[str, Any] = {}
@@ -185,7 +187,7 @@ class Validation(Group, frozen=True):
     compare_questions: Annotated[Whole, FREE] = 0
     """How many test questions `comparison.json` is measured on. 0 leaves it out."""
     compare_data: Annotated[Any, FREE, Location(), Needs("compare_questions", lambda r: r.compare_questions)] = None
-    """The comparison's questions. By default the test split beside the validation data, or else that data itself."""
+    """The comparison's questions. By default the test split beside the validation data."""
 
 
 class Adapter(Group, frozen=True):

@@ -50,6 +50,9 @@ def run_grpo(recipe: Recipe, start: str, data: Data, folder: Folder) -> logs.Log
         step, log = reached.global_step, reached.log_history
         due = step >= recipe.steps or step % recipe.val_every == 0  # a lost server may have cut it short
         validated = not due or any(entry["step"] == step for entry in logs.validations(log))
+        if logs.validations(log) and not logs.best_validation(log)["step"] and agreed(folder.best_passed_start_over()):
+            with closing(EpisodeTrainer(recipe, start, data, folder, resuming=True).actor) as actor:
+                actor.save(folder.best)
         if validated and (step >= recipe.steps or _out_of_patience(recipe, log)):
             say(f"Training had finished, at step {step}.")
             return list(log)
@@ -179,7 +182,7 @@ class EpisodeTrainer(GRPOTrainer):
         log: logs.Log = [*self.state.log_history, {**figures, "step": self.state.global_step}]
         if self.is_world_process_zero():
             logs.write_curves(log, self.folder.path)
-        if self.state.global_step and not logs.without_gain(log):
+        if logs.best_validation(log) is log[-1]:
             self.actor.save(self.folder.best)
         self.control.should_training_stop |= _out_of_patience(self.recipe, log)
         self.log(dict(figures))

@@ -10,7 +10,7 @@ import msgspec
 
 from sate_agents.config import Config
 from sate_agents.models.settings import Loading
-from sate_gym.core.errors import SateGymError
+from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.core.fingerprints import in_use
 from sate_gym.core.references import resolve, weighted
 from sate_gym.core.settings import STORED
@@ -108,10 +108,14 @@ def _opened(recipe: Recipe) -> tuple[Data, Any, list[str], Any]:
     from train_grpo.comparison import Comparison
     from train_grpo.warm_start import plan_warm_start
 
+    if unused := list(unused_settings(recipe)):
+        raise SettingError(" ".join(unused))
     data = open_data(recipe)
-    warm_start = plan_warm_start(recipe, data.training)
+    for part in (part for questions in data.sets[1:] for part in questions.parts if part.is_split):
+        say(f"{part.summary.name} has no val split, so {len(part.indices or ()):,} of its questions are held out.")
+    warm_start = plan_warm_start(recipe, data)
     cautions = [*data.cautions, *(warm_start.cautions if warm_start else ())]
-    for message in (*unused_settings(recipe), *cautions):
+    for message in cautions:
         warn(message)
     return data, warm_start, cautions, Comparison(recipe, data) if recipe.compare_questions and recipe.steps else None
 
@@ -180,7 +184,7 @@ def _eval_command(recipe: Recipe, data: Data, checkpoint: Path) -> str:
     part, name = data.validation.parts[0], None
     if isinstance(part, Episodes):
         test = part.benchmark.other_split("test")
-        name = part.given if test is None else test
+        name = ("TEST_DATA" if part.is_split else part.given) if test is None else test
         if isinstance(name, str | os.PathLike):
             words += ["--data", os.fspath(name)]
         if test is None and part.indices is None:

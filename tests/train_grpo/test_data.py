@@ -11,7 +11,8 @@ from PIL import Image
 from train_grpo_helpers import halls
 
 from sate_gym.core.errors import DataError, SateGymWarning, SettingError
-from train_grpo import load_recipe, train
+from train_grpo import Recipe, load_recipe, train
+from train_grpo.comparison import Comparison
 from train_grpo.data import open_data
 
 
@@ -28,7 +29,10 @@ def test_evaluation_questions_are_refused_unless_allowed(rings, exported, tmp_pa
                 open_data(load_recipe("multi-turn", **{role: data}))
             assert open_data(load_recipe("multi-turn", allow_evaluation_data=True, **{role: data})).training
     with pytest.raises(SettingError, match="both trained and validated"):
-        open_data(load_recipe("multi-turn", data="generated:easy/val"))
+        open_data(load_recipe("multi-turn", data=halls("same", 3), val_data=halls("same", 3)))
+    for recipe in ("multi-turn", "svag"):
+        with pytest.raises(SettingError, match=r"Use the train split.*--allow-evaluation-data"):
+            open_data(load_recipe(recipe, data="generated:easy/val", val_data="generated:normal/val"))
     with pytest.raises(SettingError, match="--allow-evaluation-data"):
         open_data(load_recipe("paper", data=exported / "benchmark/spatial_active.json"))
 
@@ -67,15 +71,17 @@ def test_a_mixture_keeps_its_weights_and_each_part_its_epochs():
 
 def test_the_draws_of_one_source_are_those_of_the_first_release():
     endless = open_data(load_recipe("multi-turn", data="generated:easy/train", seed=3)).training
-    finite = open_data(load_recipe("multi-turn", data=halls("some", 5), seed=3)).training
+    finite = open_data(load_recipe("multi-turn", data=halls("some", 5), val_data="generated:easy/val", seed=3)).training
     assert [endless.drawn(draw) for draw in range(2)] == [617367815181490, 529703631530554]
     assert [finite.drawn(draw) for draw in range(10)] == [4, 2, 1, 3, 0, 3, 1, 4, 0, 2]
 
 
-def test_declared_splits_need_no_flag_and_shared_scenes_are_pointed_out(small, tmp_path):
+def test_declared_splits_need_no_flag_and_shared_scenes_do(small, tmp_path):
     own = {"data": halls("taught", 4), "val_data": halls("held", 4, "val", first=3), "steps": 1}
+    with pytest.raises(SettingError, match="share 1 of the 4 scenes of held"):
+        train(small(**own), tmp_path)
     with pytest.warns(SateGymWarning, match="share 1 of the 4 scenes of held"):
-        best = train(small(method="single-turn", **own), tmp_path)
+        best = train(small(method="single-turn", allow_evaluation_data=True, **own), tmp_path)
     assert "share 1 of the 4" in json.loads((best / "trained_on.json").read_text())["cautions"][0]
     same = {"data": halls("taught", 4, None), "val_data": halls("taught", 4, None), "allow_evaluation_data": True}
     assert "share all their scenes" in open_data(small(**same)).cautions[0]
@@ -83,12 +89,33 @@ def test_declared_splits_need_no_flag_and_shared_scenes_are_pointed_out(small, t
         open_data(small(method="single-turn", data=halls("bare", 2, evidence=None)))
 
 
-def test_doubtful_choices_of_data_are_pointed_out():
-    assert not open_data(load_recipe("multi-turn")).cautions
-    (caution,) = open_data(load_recipe("multi-turn", data=halls("real", 2))).cautions
-    assert "chosen on generated scenes (generated:normal/val)" in caution
-    (caution,) = open_data(load_recipe("svag", data="generated:easy/val", val_data="generated:normal/val")).cautions
-    assert "holds validation questions or queries" in caution
+@pytest.mark.parametrize("seed", [0, 1])
+def test_real_data_without_a_val_split_gives_up_some_scenes(seed):
+    data = open_data(load_recipe("real-episodes", data=halls("real", 30), seed=seed))
+    taught, held = data.training.parts[0], data.validation
+    assert (
+        not data.cautions
+        and held.summary.name == "real"
+        and held.for_validation(9) == held.indices
+        and len(held.indices) == 3
+    )
+    assert {taught.drawn(draw) for draw in range(27)} == set(range(30)) - set(held.indices)
+    with pytest.raises(SettingError, match="--val-data"):
+        open_data(load_recipe("multi-turn", data=halls("real", 1)))
+    with pytest.raises(SettingError, match="would flatter the model"):
+        Comparison(data.training.recipe.replace(compare_questions=2), data)
+
+
+def test_rows_are_never_validated_on_a_picture_that_is_trained_on(exported, tmp_path):
+    folder = shutil.copytree(exported / "train", tmp_path / "train")
+    taught, held = (json.loads((folder / name).read_text()) for name in ("train.json", "val.json"))
+    (folder / "val.json").write_text(json.dumps([*held, taught[0] | {"index": 99}]))
+    assert open_data(load_recipe("paper", data=folder)).val_rows.indices == [row["index"] for row in held]
+
+
+def test_the_defaults_neither_tell_when_to_move_nor_scale_by_group():
+    for recipe in load_recipe("multi-turn"), Recipe():
+        assert (open_data(recipe).training.summary.name, recipe.scale_rewards) == ("generated:lifelike/train", "batch")
 
 
 def test_real_episodes_are_mixed_with_generated_ones_and_validated_alone(tmp_path):

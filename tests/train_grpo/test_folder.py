@@ -1,5 +1,7 @@
 """Whose an output folder is, and resuming in it."""
 
+import shutil
+
 import pytest
 import torch
 from train_grpo_helpers import weights
@@ -40,6 +42,16 @@ def test_resuming_gives_the_same_weights_and_log(small, curves, tmp_path, monkey
 
     with pytest.raises(DataError, match="seed was 0, and is now 1"):
         train(small(steps=4, val_every=2, seed=1, **settings), tmp_path / "parts")
+
+
+def test_another_model_of_the_same_name_does_not_resume(small, tiny, tmp_path):
+    first, second = (shutil.copytree(tiny("idefics3"), tmp_path / name / "model") for name in "ab")
+    with (folder := Folder(tmp_path / "out")).held(small(model=first), {}):
+        folder.warm_start.mkdir()
+    assert folder.resumes(small(model=second), {})
+    (second / "model.safetensors").write_bytes(b"other")
+    with pytest.raises(DataError, match="model_weights was"):
+        folder.resumes(small(model=second), {})
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(small, tmp_path):

@@ -44,7 +44,7 @@ def fit_to_own_gpus(recipe: Recipe, data: Data, processes: int) -> Recipe:
     # On data of its own and without the user's rewards, since those and the wrappers may remember what they have seen.
     trial = open_data(unrewarded := recipe.replace(rewards=[]))
     script = Script(unrewarded, formatter_for(checkpoint, recipe.config, on_cpu=False))
-    fitted = fit(recipe, size, script.longest(trial, plan_warm_start(unrewarded, trial.training)), gpus)
+    fitted = fit(recipe, size, script.longest(trial, plan_warm_start(unrewarded, trial)), gpus)
     say(f"At the episodes' full length, this needs {fitted.estimate.peak / GIB:.1f} GiB on each GPU of {gpus}.")
     for change in fitted.changes:
         say(f"Lowered to fit, {change}. A step holds the same episodes.")

@@ -2,8 +2,7 @@
 # For one-letter actions, add: --set prompt=letter --set decoding=choose
 model: Qwen/Qwen2.5-VL-3B-Instruct
 method: multi-turn
-data: generated:normal/train
+data: generated:lifelike/train  # unlike that of `normal`, its wording does not tell when to move
 image_size: 640x360
 prompt: think
 max_tokens: 512
-scale_rewards: batch  # scaling each group alone would make one spare view weigh as much as a wrong answer

@@ -16,6 +16,7 @@ accumulation: 64  # the paper's 16 on each of 4 GPUs, so 128 replies in a step
 group_size: 8
 temperature: 1.0
 kl_beta: 0.005
+scale_rewards: group  # as in plain GRPO
 accuracy_weight: 1.0
 format_weight: 0.5
 action_weight: 0.2

@@ -1,6 +1,7 @@
 # GRPO on whole episodes of SVAG-Grounding-v0, for its strict reward. Sized for one 80 GB GPU.
 base: multi-turn
 env: SVAG-Grounding-v0
+data: generated:normal/train
 image_size: 448x252
 num_frames: 16
 max_turns: 4

@@ -1,7 +1,7 @@
 """Whole SATE episodes to imitate: read from a file, or played by the oracle on questions whose evidence is known."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,6 +66,10 @@ class OracleEpisodes:
         listed = self._questions.indices
         self.episodes = range(_ENDLESS) if listed is None else listed
 
+    def scene(self, number: int) -> Hashable | None:
+        named = scheme_of(self._questions.given) or self._questions.indices is None
+        return None if named else self._questions.scene(self._questions.drawn(number))
+
     def turns(self, number: int) -> Iterator[tuple[Request, str]]:
         """What a policy would be asked on each turn of an episode, and the reply to teach."""
         index = self._questions.drawn(number)
@@ -74,7 +78,7 @@ class OracleEpisodes:
             while rollout.record is None:
                 action = self._oracle.act(episode)
                 letters = "".join(one.letter for one in Action if episode.info["action_mask"][one])
-                reply = _reply(self._recipe, action)
+                reply = _reply(self._recipe, action, episode.observation["options"])
                 yield self._prompt.request(episode, letters), reply
                 rollout.advance(Decision(action, reply))
 
@@ -115,7 +119,7 @@ class DemonstrationFile:
             letters = moves + "".join(
                 letter for letter, text in zip(OPTION_LETTERS, shown.options, strict=True) if text
             )
-            reply = _reply(self._recipe, turn.action, turn.reasoning)
+            reply = _reply(self._recipe, turn.action, shown.options, turn.reasoning)
             yield self._prompt.request(episode, letters), reply
             episode.decisions.append(Decision(turn.action, reply))
 
@@ -171,8 +175,13 @@ def known_evidence(question: Question) -> Evidence:
     return question.evidence
 
 
-def _reply(recipe: Recipe, action: Action, reasoning: str = "") -> str:
+def _reply(recipe: Recipe, action: Action, options: Sequence[str], reasoning: str = "") -> str:
+    """Without reasoning of its own, a thought says what the action shows. An empty one would teach not to think."""
     tag = recipe.think_tag
+    if not reasoning.strip() and action.is_move:
+        reasoning = f"What I have seen so far does not settle the question, so I will move {action.name.lower()}."
+    elif not reasoning.strip():
+        reasoning = f"Another view would add nothing. What fits best is: {options[action - Action.A]}"
     return f"<{tag}>{reasoning}</{tag}>\n\\boxed{{{action.letter}}}" if recipe.reasons else action.letter
 
 

@@ -13,10 +13,10 @@ from train_grpo.sate.single_turn import first_prompt, open_single_turn
 
 
 class ActiveRules(TrainingRules):
-    takes_recipes_data = True
+    takes_recipes_data, training_data = True, "generated:lifelike/train"
     undeclared_data = (
         "it declares no split, so it may hold SATE-Bench's evaluation questions, which their licence keeps out of "
-        'training. Give each record of your own a "split", or use `sate-gym data episodes` or generated:normal/train.'
+        'training. Give each record of your own a "split", or use `sate-gym data episodes` or generated:lifelike/train.'
     )
 
     def conflicts(self, recipe: Recipe) -> Iterator[str]:

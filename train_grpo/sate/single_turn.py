@@ -119,8 +119,9 @@ class Rows(TrainingSet):
     def wordiest(self) -> int | None:
         return max(self._rows.values(), key=lambda row: len(row.text) + sum(map(len, row.options))).index
 
-    def scenes(self) -> set[Hashable]:
-        return {(row.dataset, Path(row.image_path).name) for row in self._rows.values()}
+    def scene(self, index: int) -> Hashable:
+        row = self._rows[index]
+        return row.dataset, Path(row.image_path).name
 
     def play_with(self, model: ChatModel) -> None:
         """The built-in styles say nothing of exploring where there is no ring, so rows have their own forms of them."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -60,6 +60,12 @@ class SvagDemonstrations:
         content = self.source.summary.fingerprint, self._files and self._files.settings, len(self._indices)
         shown = ("crops",) * (recipe.demonstrate == "judge")  # it once taught whole frames, which must not be resumed
         self.fingerprint = hashlib.sha256(ascii((*content, *shown)).encode()).hexdigest()[:32]
+
+    def scene(self, number: int) -> Hashable | None:
+        if self.source.summary.generated or self.source.indices is None:
+            return None
+        query = self.source.query(self._indices[number // (1 + self._judging)])
+        return query.dataset, query.video_name
 
     def turns(self, number: int) -> Iterator[tuple[Request, str]]:
         """What the policy would be asked, and the reply to teach."""

@@ -11,10 +11,12 @@ from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 
 from sate_agents.chat import Message
 from sate_agents.models.local.formatting import Formatter
+from sate_gym.core.errors import SettingError
 from sate_gym.core.reasoning import closing_of, reasoning_in, without_reasoning
 from train_grpo import models
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
+from train_grpo.data import Data
 from train_grpo.folder import Folder, last_checkpoint
 from train_grpo.forward.log_probs import Call, Scorer, scorer_for
 from train_grpo.logs import say
@@ -93,15 +95,21 @@ class _SaveByTheClock(TrainerCallback):
 
 
 class Imitation(Supervised):
-    """Teaches the replies of `recipe.demonstrations`."""
+    """Teaches the replies of `recipe.demonstrations`, but for those in the scenes that are validated on."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, data: Data) -> None:
         super().__init__(recipe)
         self.shown = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
         self.fingerprint, self.cautions = self.shown.fingerprint, getattr(self.shown, "cautions", ())
+        self.numbers: Sequence[int] = range(len(self.shown.episodes))
+        held = set().union(*(part.scenes() for questions in data.sets[1:] for part in questions.parts))
+        if held and recipe.steps and hasattr(self.shown, "scene") and not recipe.allow_evaluation_data:
+            self.numbers = [number for number in self.numbers if self.shown.scene(number) not in held]
+        if not self.numbers:
+            raise SettingError("All the demonstrations are in scenes that are validated on. Give other --val-data.")
 
     def count(self, arguments: TrainingArguments) -> int:
-        return len(self.shown.episodes)
+        return len(self.numbers)
 
     def loss(self, model: Any, scorer: Scorer, numbers: Sequence[int], progress: float) -> torch.Tensor:
         traces = [
@@ -109,7 +117,7 @@ class Imitation(Supervised):
                 scorer.choice(request, scorer.place(reply))
                 if self.recipe.decoding == "choose"
                 else Call(scorer.prompt(request), reply_tokens(scorer.formatter, reply))
-                for request, reply in self.shown.turns(number)
+                for request, reply in self.shown.turns(self.numbers[number])
             ]
             for number in numbers
         ]

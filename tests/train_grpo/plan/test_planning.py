@@ -47,7 +47,7 @@ def test_a_folder_with_only_a_configuration_is_planned_for_the_named_gpus(tmp_pa
     )
     assert status == 0 and "has no processor" in error, error
     assert "598 in 2 pictures, 1,024 in 2 replies" in out  # a view of 644 × 364 is 23 × 13 tokens
-    assert "40 drawn from generated:normal/train" in out and "takes 4 passes of 2" in out
+    assert "40 drawn from generated:lifelike/train" in out and "takes 4 passes of 2" in out
     assert re.search(r"\d GiB on each GPU of 4 × H100", out) and re.search(r"\de\+\d+ FLOP a step", out)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 

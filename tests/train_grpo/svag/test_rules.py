@@ -24,7 +24,7 @@ def test_svag_files_are_trained_on_only_where_they_have_ground_truth(tmp_path):
     queries = [video | {"query_id": 1, "tracks": []}, video | {"query_id": 2, "query": "A dog", "tracks": [track]}]
     path = tmp_path / "queries.json"
     path.write_text(json.dumps({"datasets": [{"name": "OVIS", "queries": queries}]}))
-    assert open_data(load_recipe("svag", data=path)).training.indices == [1]
+    assert open_data(load_recipe("svag", data=path, val_data="generated:easy/val")).training.indices == [1]
     path.write_text(json.dumps({"datasets": [{"name": "OVIS", "queries": queries[:1]}]}))
     with pytest.raises(DataError, match="no ground truth"):
         open_data(load_recipe("svag", data=path))
