@@ -8,6 +8,7 @@ import typer
 import sate_gym
 from sate_cli.analysis import diff, explore, figure
 from sate_cli.calibrate import calibrate
+from sate_cli.controls import controls
 from sate_cli.data import check, download, draft, egoexo, episodes, from_rig, generate, review
 from sate_cli.evaluate import evaluate, grid, merge, play
 from sate_cli.options import Command
@@ -29,7 +30,7 @@ def _add(group: typer.Typer, job: str, **commands: Any) -> None:
         group.command(name.replace("_", "-"), cls=Command, rich_help_panel=job)(command)
 
 
-_add(app, "Evaluate", eval=evaluate, grid=grid, calibrate=calibrate, score=score)
+_add(app, "Evaluate", eval=evaluate, grid=grid, controls=controls, calibrate=calibrate, score=score)
 _add(app, "Compare and publish", report=report, leaderboard=leaderboard, explore=explore, diff=diff, submit=submit)
 app.add_typer(figure, name="figure", rich_help_panel="Compare and publish")
 _add(app, "Train", train=train)

@@ -66,9 +66,20 @@ def evaluate(
     datasets: Datasets = None,
     video_names: VideoNames = None,
     skip_missing: SkipMissing = False,
-    prompt: Annotated[str | None, option(MODEL, "FILE", "letter (the default), think, or a template file.")] = None,
+    prompt: Annotated[
+        str | None,
+        option(
+            MODEL,
+            "PATH",
+            "letter, think, a template, or the SATE-Bench authors' prompts.py or clone. "
+            "By default theirs on their questions, and else letter.",
+        ),
+    ] = None,
     parser: Annotated[
-        str | None, option(MODEL, "RULE", "How replies are read: careful (default), official or official-grpo.")
+        str | None,
+        option(
+            MODEL, "RULE", "How replies are read: careful, official or official-grpo. By default as the prompt implies."
+        ),
     ] = None,
     image_size: ImageSize = None,
     max_turns: MaxTurns = None,
@@ -113,8 +124,15 @@ def evaluate(
 
 
 def grid(
-    policies: Annotated[list[str], Option("--policy", metavar="SPEC", help="As for eval. Repeatable.")],
     out: Annotated[Path, Option(metavar="DIR", help="Gets a run folder for each combination.")],
+    policies: Annotated[list[str] | None, Option("--policy", metavar="SPEC", help="As for eval. Repeatable.")] = None,
+    recipe: Annotated[
+        str | None,
+        Option(
+            metavar="NAME_OR_FILE",
+            help="Train for each combination, and evaluate that on --data. --vary and --set are then the recipe's.",
+        ),
+    ] = None,
     vary: Annotated[
         list[str] | None,
         Option(
@@ -132,20 +150,52 @@ def grid(
 
     if not re.fullmatch(r"\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*\s*", seeds):
         raise SettingError(f"--seeds takes whole numbers, as in --seeds 0,1,2, not {quoted(seeds)}.")
-    numbers, axes, config = [int(seed) for seed in seeds.split(",")], _axes(vary or []), config_of(options)
+    numbers, axes = [int(seed) for seed in seeds.split(",")], _axes(vary or [])
     env, data, limit = options["env"], options["data"], options["limit"]
-    cells = plan_grid(policies, env, data, axes, numbers, config)
-    if options["estimate"]:
-        print(f"{len(cells):,} runs. {estimate_grid(cells, limit)}")
-        return
-    with interruptible(_SAVED):
-        results = evaluate_grid(policies, env, data, out=out, vary=axes, seeds=numbers, limit=limit, config=config)
+    if recipe:
+        results = _trainings(recipe, policies or [], out, axes, numbers, options)
+    elif policies:
+        cells = plan_grid(policies, env, data, axes, numbers, config := config_of(options))
+        if options["estimate"]:
+            print(f"{len(cells):,} runs. {estimate_grid(cells, limit)}")
+            return
+        with interruptible(_SAVED):
+            results = evaluate_grid(policies, env, data, out=out, vary=axes, seeds=numbers, limit=limit, config=config)
+    else:
+        raise SettingError("Give --policy for what to evaluate, or --recipe for what to train.")
     if unfinished := [result for result in results if result.remaining]:
-        left = len(unfinished) + len(cells) - len(results)
-        raise SateGymError(f"{left:,} of the grid's {len(cells):,} runs are not done. {unfinished[-1].shortfall}")
-    along = [word for name in axes if name not in ("env", "data") for word in ("--by", name)][:2]
-    command = shlex.join(["sate-gym", "leaderboard", str(out), *along])
-    tell(f"All {len(cells):,} runs are done. Compare them with: {command}")
+        left = (
+            "Some of the grid's"
+            if recipe
+            else f"{len(unfinished) + len(cells) - len(results):,} of the grid's {len(cells):,}"
+        )
+        raise SateGymError(f"{left} runs are not done. {unfinished[-1].shortfall}")
+    along = [word for name in axes if name not in ("env", "data") for word in ("--by", "train." * bool(recipe) + name)]
+    command = shlex.join(["sate-gym", "leaderboard", str(out), *along[:2]])
+    tell(f"All {len(results):,} runs are done. Compare them with: {command}")
+
+
+def _trainings(
+    recipe: str, policies: list[str], out: Path, axes: dict[str, list[Any]], seeds: list[int], options: dict[str, Any]
+) -> list[Any]:
+    """Any policies come last and once each, as what the checkpoints are held against."""
+    from sate_agents.grid import estimate_grid, plan_grid, play_cells
+    from sate_gym.core.setting_files import parse_assignments
+    from train_grpo.grid import train_grid
+
+    if options["estimate"] or not options["data"]:
+        raise SettingError("--recipe needs --data to evaluate on, and has no --estimate. See `train --dry-run`.")
+    config, data, limit = config_of(options | {"assignments": None}), options["data"], options["limit"]
+    envs, vary = axes.get("env") or [options["env"]], {name: one for name, one in axes.items() if name != "env"}
+    cells = plan_grid(policies, envs[0], data, {"env": envs}, seeds[:1], config) if policies else []
+    if cells:
+        estimate_grid(cells, limit)  # finds a fault now, and not after the trainings
+    overrides = parse_assignments(options["assignments"] or [])
+    with interruptible("Checkpoints and finished episodes are saved"):
+        results = train_grid(
+            recipe, data, out=out, vary=vary, seeds=seeds, envs=envs, overrides=overrides, limit=limit, config=config
+        )
+        return results + (play_cells(cells, out.expanduser(), limit, True) if cells else [])
 
 
 def _axes(given: list[str]) -> dict[str, list[Any]]:

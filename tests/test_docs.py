@@ -2,7 +2,8 @@
 
 A page's blocks run in order, in one folder. A word after a block's language is either the name of a file to save it
 as, or what it needs that a test cannot have: `install`, `network`, `gpu` or `person`. The commands of such a block are
-only parsed. A `text` block holds what the block before it prints, where `…` stands for anything.
+only parsed, but test_paper_page.py runs those of its page against stand-ins.
+A `text` block holds what the block before it prints, where `…` stands for anything.
 """
 
 import doctest
@@ -86,7 +87,7 @@ def with_examples(page):
 @pytest.mark.parametrize("page", list(filter(with_examples, PAGES)), ids=lambda page: page.name)
 def test_a_pages_examples_run_and_print_what_it_shows(page, tmp_path):
     for block, printed in run_blocks(page, tmp_path):
-        if block[1] == "text":
+        if block[1] == "text" and not block[2]:
             pieces = [re.escape(" ".join(piece.split())) for piece in block[3].split("…")]
             assert block[3].strip() and re.fullmatch(".*".join(pieces), " ".join(printed.split())), printed
 

@@ -10,6 +10,7 @@ import gymnasium as gym
 from sate_agents.chat import ChatModel, Message, Reply, Request
 from sate_agents.config import Configs, load_config, warn_of_unused
 from sate_agents.models.openai_format import OpenAIFormat
+from sate_agents.models.paper import paper_values
 from sate_agents.models.settings import PictureEncoding
 from sate_agents.registration import players_of
 from sate_agents.rollout import Rollout
@@ -28,8 +29,9 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
     """Messages out, text in, with the prompts and reply rules of `evaluate`.
 
     An observation is the whole conversation so far, in OpenAI's format, exactly as `openai:` would send it. Each one
-    begins with the one before, followed by the reply. An action is the model's reply. Where evaluation would ask
-    again, as `think` does after a last turn that names no option, a step earns 0 and ends in that further question.
+    begins with the one before, followed by the reply, unless settings such as `keep_views` rewrite the history.
+    An action is the model's reply. Where evaluation would ask again,
+    as `think` does after a last turn that names no option, a step earns 0 and ends in that further question.
 
     Args:
         env_id: A benchmark's id, or any Gymnasium id that wraps one.
@@ -66,8 +68,12 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
         if data is None and first.summary.name == first.default_data:  # which is for evaluation
             self.episodes = EpisodeSet(env_id, first.other_split("train"), options, wrappers)
         players = players_of(self.episodes.env_id)
-        self._policy = players.adjusted(players.chat_policy(_Caller(), whole, model_name), whole)
-        self._format = OpenAIFormat(whole.group(PictureEncoding), whole.paper_defaults)
+        if defaults := players.env_defaults(whole, self.episodes):
+            self.episodes = EpisodeSet(env_id, data, defaults | options, wrappers)
+        asked = players.configured(whole, "", self.episodes)
+        asked = asked.with_defaults(**paper_values("openai", model_name)) if asked.paper_defaults else asked
+        self._policy = players.adjusted(players.chat_policy(_Caller(), asked, model_name), whole)
+        self._format = OpenAIFormat(asked.group(PictureEncoding))
         warn_of_unused(whole, "a ChatEnv")
         self.observation_space, self.action_space = _Conversations(), UnicodeText()
         self._rollout: Rollout | None = None

@@ -18,7 +18,8 @@ from sate_gym.runs.records import Usage
 class Estimate(NamedTuple):
     """What a run will take if the model answers at once and briefly, and if it uses every turn and token that it may.
 
-    If a policy does not say what it will use, `known` is false, and there are no costs.
+    If a policy does not say what it will use, `known` is false, and there are no costs. `standing` says whether
+    the run will compare with the benchmark's published figures.
     """
 
     episodes: int
@@ -27,8 +28,12 @@ class Estimate(NamedTuple):
     least_cost: float | None
     most_cost: float | None
     known: bool = True
+    standing: str = ""
 
     def __str__(self) -> str:
+        return f"{self._figures()} {self.standing}".strip()
+
+    def _figures(self) -> str:
         if not self.known:
             return (
                 f"Estimate for {self.episodes:,} episodes: unknown, since the policy does not say what it will use. "

@@ -135,7 +135,7 @@ def estimate(
     """
     with without_videos():
         job = Job(policy, env, data, limit, 0, config_for(policy, config, settings))
-    return job.estimate(job.plan)
+    return job.estimate(job.plan)._replace(standing=job.standing)
 
 
 def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None] = lambda done: None) -> Result:
@@ -166,6 +166,8 @@ def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None]
         done = len(writer.share) - len(loop.todo)
         where = job.folder if rank.count == 1 else f"{job.folder} (rank {rank.number} of {rank.count})"
         notify(f"Run folder: {where}" + (f"; resuming with {done:,} of {len(writer.share):,} done" if done else ""))
+        if loop.todo and job.identity.models and job.standing:
+            notify(job.standing)
         if loop.todo and job.settings.prices:
             notify(str(job.estimate(loop.todo)))
         with _progress_bar(console, hidden=not loop.todo or rank.number > 0) as bar:

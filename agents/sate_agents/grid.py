@@ -75,10 +75,19 @@ def evaluate_grid(
     >>> [result.metrics["avg_steps"] > 1 for result in evaluate_grid("sweep", out="turns", **grid)]
     [False, True]
     """
-    folder, results = Path(out).expanduser(), []
+    cells = plan_grid(policies, env, data, vary or {}, seeds, load_config(config, **settings))
+    return play_cells(cells, Path(out).expanduser(), limit, progress)
+
+
+def check_grid_folder(folder: Path) -> None:
     if (folder / MANIFEST).exists() or folder.is_file():
         raise SettingError(f"{folder}: is a {'file' if folder.is_file() else 'run'}, not a grid. Give another --out.")
-    cells = _checked(plan_grid(policies, env, data, vary or {}, seeds, load_config(config, **settings)), limit, folder)
+
+
+def play_cells(cells: Sequence[Cell], folder: Path, limit: int | None, progress: bool) -> list[Result]:
+    """Check all the runs, and then play them in order, on one budget."""
+    check_grid_folder(folder)
+    cells, results = _checked(cells, limit, folder), []
     budget = cells[0].config.given.get("budget")
     with nullcontext() if budget is None else _hold_on_the_budget(folder):
         costs = {} if budget is None else {path.parent: _cost(path.parent) for path in folder.glob(f"*/{MANIFEST}")}
@@ -149,15 +158,18 @@ def plan_grid(
         chosen = dict(zip(axes, values, strict=True))
         own = {name: value for name, value in chosen.items() if value is not None and name not in ("env", "data")}
         whole = load_config(config, **own)
-        words = [
-            f"{name}-{_keyless(name, whole.given.get(name, value) if name in own else value)}"
-            for name, value in chosen.items()
-        ]
+        spelled = chosen | {name: whole.given.get(name, value) for name, value in own.items()}
         label = spec_of(policy) + ("" if isinstance(policy, str) else f" {fingerprint(policy)}")
-        name = "_".join([*map(_as_name, (label, *words)), f"seed-{seed}"])
-        name = name if len(name) <= 120 else f"{name[:100]}-{_digest(name)}"
+        name = cell_name(label, spelled, seed)
         cells.setdefault(name, Cell(name, policy, chosen.get("env") or env, chosen.get("data") or data, seed, whole))
     return list(cells.values())
+
+
+def cell_name(label: str, chosen: Mapping[str, Any], seed: int) -> str:
+    """The name of the folder for one combination."""
+    words = [f"{name}-{_keyless(name, value)}" for name, value in chosen.items()]
+    name = "_".join([*map(_as_name, (label, *words)), f"seed-{seed}"])
+    return name if len(name) <= 120 else f"{name[:100]}-{_digest(name)}"
 
 
 def estimate_grid(cells: Sequence[Cell], limit: int | None) -> Estimate:

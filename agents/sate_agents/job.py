@@ -15,8 +15,8 @@ import msgspec
 from sate_agents.config import Config, refuse_unused
 from sate_agents.estimates import Estimate, expected_usage
 from sate_agents.identity import Identity, noting_factories
-from sate_agents.models.registration import over_stored
-from sate_agents.registration import factory_settings, make_policy, spec_of
+from sate_agents.models.registration import trained_with
+from sate_agents.registration import factory_settings, make_policy, players_of, spec_of
 from sate_agents.settings import RunSettings
 from sate_agents.wrapper import WRAPS, PolicyLike
 from sate_gym.core import arguments
@@ -26,6 +26,7 @@ from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import CODE, Manifest, Usage
 from sate_gym.runs.redaction import keyless
+from sate_gym.runs.results import incomparable_text
 from sate_gym.runs.resuming import check_folder, check_resumable, continues, differences
 from sate_gym.runs.run import Run, holds_work
 from sate_gym.runs.stored import read_manifest
@@ -60,10 +61,12 @@ class Job:
             raise SettingError("resume_edited needs to know which run. Give its folder as --out.")
         episodes = EpisodeSet(env, data, config.env_options(), config.wrappers)
         with noting_factories() as factories:
-            self.policy = make_policy(policy, episodes.env_id, config)
-        trained = over_stored(str(self.policy.settings.get(WRAPS, "")), config)
-        if trained.env_options().keys() != config.env_options().keys():  # a wrapper may hold a checkpoint of ours
-            episodes = EpisodeSet(env, data, trained.env_options(), config.wrappers)
+            self.policy = make_policy(policy, episodes.env_id, config, episodes)
+        players, model = players_of(episodes.env_id), str(self.policy.settings.get(WRAPS) or spec_of(policy))
+        stored = trained_with(model)  # a wrapper may hold a checkpoint of ours
+        trained = config.with_defaults(**stored.given) if stored else config
+        if (options := players.env_defaults(trained, episodes) | trained.env_options()) != config.env_options():
+            episodes = EpisodeSet(env, data, options, config.wrappers)
         self.episodes, self.plan = episodes, episodes.first(limit)
         benchmark = episodes.parts[0]
         self.identity = identity = Identity(
@@ -88,6 +91,8 @@ class Job:
                 versions=_versions(),
                 policy_fingerprint=identity.state,
                 code_fingerprint=identity.code,
+                departures=players.departures(self.policy, spec_of(policy), episodes),
+                from_checkpoint=stored and _kept(stored, trained),
             )
         )
         self._out, self.folder = out, out or self._default_folder()
@@ -106,7 +111,16 @@ class Job:
         least, most = expected_usage(self.episodes, self.policy, indices)
         if most == Usage() and not self.identity.free:
             return Estimate(len(indices), least, most, None, None, known=False)
-        return Estimate(len(indices), least, most, *(self.manifest.cost(usage, Usage()) for usage in (least, most)))
+        low, high = (self.manifest.cost(usage, Usage()) for usage in (least, most))
+        return Estimate(len(indices), least, most, low, high)
+
+    @property
+    def standing(self) -> str:
+        """Whether the finished run will compare with the published figures. Empty where that goes without saying."""
+        reasons = benchmark_type(self.manifest.env).incomparable(self.manifest)
+        if reasons is None or self.manifest.data.generated:
+            return ""
+        return f"It will be {incomparable_text(reasons) if reasons else 'comparable with the published figures.'}"
 
     def check_folder(self) -> None:
         """Raise now what starting in a folder that was named would raise. Nothing is written."""
@@ -150,6 +164,14 @@ def without_videos() -> Iterator[None]:
         yield
     finally:
         ESTIMATING.reset(before)
+
+
+def _kept(stored: Config, config: Config) -> list[str]:
+    """The settings of a checkpoint's training that the run leaves as they were. Every training had a prompt."""
+    prompt = {"prompt": stored.prompt}
+    return sorted(
+        name for name, value in {**prompt, **stored.given}.items() if {**prompt, **config.given}[name] == value
+    )
 
 
 def _begun(folder: Path) -> Manifest | None:

@@ -20,7 +20,7 @@ from sate_gym.core.fingerprints import described
 from sate_gym.core.keys import argument_without_key, without_keys
 from sate_gym.core.references import is_reference, name_of, resolve
 from sate_gym.core.registry import Registry
-from sate_gym.runs.episode_set import benchmark_id
+from sate_gym.runs.episode_set import EpisodeSet, benchmark_id
 from sate_gym.runs.records import Access
 from sate_gym.runs.registration import BENCHMARKS
 
@@ -35,12 +35,20 @@ class Players:
             a colon and a placeholder, such as `fixed:K`, needs that text, and the others take none.
         model_defaults: Settings for the models that play it, where the user gave none.
         adjusted: Called with every policy and the `Config`, it returns the one to play.
+        configured: Called before a model or a `py:` factory is made, with the `Config`, the spec (empty for a model
+            that came as an object) and any open data. It returns the `Config` to use, with the benchmark's protocol.
+        env_defaults: Called with the `Config` and the open data, it returns arguments that the environment then needs.
+        departures: Called with the policy, its spec and the open data, it lists how they differ from those behind the
+            benchmark's published figures.
     """
 
     chat_policy: Callable[[ChatModel, Config, str], Policy]
     named: Mapping[str, Callable[[str, Config], Policy]] = field(default_factory=dict)
     model_defaults: Mapping[str, Any] = field(default_factory=dict)
     adjusted: Callable[[Policy, Config], Policy] = lambda policy, config: policy
+    configured: Callable[[Config, str, EpisodeSet | None], Config] = lambda config, spec, episodes: config
+    env_defaults: Callable[[Config, EpisodeSet], dict[str, Any]] = lambda config, episodes: {}
+    departures: Callable[[Policy, str, EpisodeSet], list[str] | None] = lambda policy, spec, episodes: None
 
 
 PLAYERS: Registry[Players] = Registry("benchmark with players", "sate_gym.players")
@@ -70,7 +78,9 @@ def players_of(env_id: str) -> Players:
     )
 
 
-def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config | None = None) -> Policy:
+def make_policy(
+    policy: PolicyLike, env: str = "SATE-Active-v0", config: Config | None = None, episodes: EpisodeSet | None = None
+) -> Policy:
     """The `Policy` that `evaluate` would play with.
 
     Args:
@@ -78,12 +88,13 @@ def make_policy(policy: PolicyLike, env: str = "SATE-Active-v0", config: Config 
             of the `Episode`.
         env: The id of the environment that it will play.
         config: Its settings. By default, those that a checkpoint was trained with.
+        episodes: The open data that it will play. On SATE-Bench's own questions, a model gets the authors' prompts.
 
     >>> make_policy("sweep").access
     'labels'
     """
     config, env = config or config_for(policy, None, {}), benchmark_id(env)
-    return players_of(env).adjusted(_as_policy(policy, env, config), config)
+    return players_of(env).adjusted(_as_policy(policy, env, config, episodes), config)
 
 
 def config_for(policy: PolicyLike, sources: Configs, settings: Mapping[str, Any]) -> Config:
@@ -128,14 +139,17 @@ def factory_settings(config: Config) -> dict[str, Any]:
     return {f"policy.{name}": argument_without_key(name, value) for name, value in without_keys(arguments).items()}
 
 
-def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = True) -> Policy:
+def _as_policy(
+    given: PolicyLike, env: str, config: Config, episodes: EpisodeSet | None, outermost: bool = True
+) -> Policy:
     """The `policy.NAME` settings are for the outermost factory alone."""
-    made = _from_spec(given, env, config, outermost) if isinstance(given, str) else given
+    made = _from_spec(given, env, config, episodes, outermost) if isinstance(given, str) else given
     if isinstance(made, PolicyWrapper):
         inner_config = over_stored(spec_of(made.wrapped), made.configure(config))
-        policy: Policy = made._around(_as_policy(made.wrapped, env, inner_config, outermost=False))
+        policy: Policy = made._around(_as_policy(made.wrapped, env, inner_config, episodes, outermost=False))
     elif isinstance(made, ChatModel):
-        policy = players_of(env).chat_policy(made, config, spec_of(given))
+        players, spec = players_of(env), spec_of(given)
+        policy = players.chat_policy(made, players.configured(config, spec * names_model(spec), episodes), spec)
     else:
         policy = made if isinstance(made, Policy) else FunctionPolicy(made)
     if policy.access not in (levels := get_args(Access)):
@@ -143,13 +157,14 @@ def _as_policy(given: PolicyLike, env: str, config: Config, outermost: bool = Tr
     return policy
 
 
-def _from_spec(spec: str, env: str, config: Config, with_arguments: bool) -> Any:
+def _from_spec(spec: str, env: str, config: Config, episodes: EpisodeSet | None, with_arguments: bool) -> Any:
     players = players_of(env)
     kind, colon, rest = _spelled(spec).partition(":")
     for name, make in players.named.items():
         if name.partition(":")[:2] == (kind, colon):
             return make(rest, config)
     if is_reference(spec) or names_model(spec):
+        config = players.configured(config, spec_of(spec), episodes)
         return build(spec, config.with_defaults(**players.model_defaults), with_arguments)
     known = [*players.named, *(f"{name}:MODEL" for name in PROVIDERS.names()), "py:module:factory"]
     raise SettingError(f"There is no policy {quoted(spec)} for {env}. Choose from: {', '.join(known)}.")

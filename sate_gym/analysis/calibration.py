@@ -1,6 +1,7 @@
 """How often a model is right when it says that it is so sure."""
 
 import os
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +17,11 @@ from sate_gym.sate.results.benchmark import ring_paths
 
 FEWEST = 5
 """A bin with fewer answers than this is drawn hollow, and not joined to the others."""
+
+
+def has_confidence(folder: Path) -> bool:
+    """Whether any answer of a SATE run has a confidence."""
+    return any(walk.confidence is not None for _, walk in ring_paths(Run(folder)))
 
 
 def plot_calibration(results: Results, out: str | os.PathLike[str] | None = None) -> Any:

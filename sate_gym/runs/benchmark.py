@@ -21,6 +21,7 @@ from sate_gym.core.images import Pixels
 from sate_gym.core.references import name_of
 from sate_gym.core.sources import DataSummary, open_named
 from sate_gym.runs.figures import COLUMNS, ONE_TASK, episode_figures, task_table
+from sate_gym.runs.records import Manifest
 from sate_gym.runs.registration import BENCHMARKS
 from sate_gym.runs.run import Run
 
@@ -164,6 +165,11 @@ class Benchmark:
     def score(run: Run) -> dict[str, Any]:
         """The content of `metrics.json`, `run.standing()` included, from the folder alone. It may have no episodes."""
         return episode_figures(run)
+
+    @staticmethod
+    def incomparable(manifest: Manifest) -> list[str] | None:
+        """Why a run, once finished, will not compare with the published figures. None if that is not known."""
+        return None
 
     @staticmethod
     def export(run: Run) -> None:

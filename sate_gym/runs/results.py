@@ -98,7 +98,7 @@ def cautions(metrics: Mapping[str, Any]) -> list[str]:
 
 def incomparable_text(reasons: Iterable[str]) -> str:
     """Why a result does not compare with the published ones."""
-    return f"NOT COMPARABLE with the published figures. {' '.join(f'{why[0].upper()}{why[1:]}.' for why in reasons)}"
+    return f"NOT COMPARABLE with the published figures ({'; '.join(reasons)})."
 
 
 def trained_text(settings: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ import msgspec
 
 from sate_gym.core.errors import DataError
 from sate_gym.runs.log import read_at, read_log
-from sate_gym.runs.records import Decision, EpisodeRecord, Failure, PendingTurn, Usage
+from sate_gym.runs.records import Decision, EpisodeRecord, Failure, Manifest, PendingTurn, Usage
 from sate_gym.runs.stored import format_marks, read_manifest
 
 EPISODES, PENDING, METRICS = "episodes.jsonl", "pending.jsonl", "metrics.json"
@@ -54,6 +54,21 @@ def holds_work(folder: Path) -> bool:
 def log_files(folder: Path, name: str) -> list[Path]:
     """A log, then the ranks' own parts of it."""
     return [*folder.glob(name), *sorted(folder.glob(name.replace(".", ".rank-*.")))]
+
+
+def planned_gaps(manifest: Manifest) -> list[str]:
+    """Why a run will not cover all its data, even when it has finished."""
+    data, planned, available = manifest.data, manifest.planned, manifest.available
+    reasons = []
+    if data.skipped:
+        reasons.append(f"{data.skipped:,} of {data.total:,} skipped for missing pictures")
+    if manifest.env_settings.get("tasks"):
+        reasons.append("only some tasks")
+    elif data.total is not None and available is not None and available < data.total - data.skipped:
+        reasons.append(f"filtered to {available:,} of {data.total:,}")
+    if available is not None and planned < available:
+        reasons.append(f"limited to {planned:,} of {available:,}")
+    return reasons
 
 
 class Run:
@@ -184,16 +199,7 @@ class Run:
         )
 
     def _partial_reasons(self) -> list[str]:
-        data, planned, available = self.manifest.data, self.manifest.planned, self.manifest.available
-        reasons = []
-        if data.skipped:
-            reasons.append(f"{data.skipped:,} of {data.total:,} skipped for missing pictures")
-        if self.manifest.env_settings.get("tasks"):
-            reasons.append("only some tasks")
-        elif data.total is not None and available is not None and available < data.total - data.skipped:
-            reasons.append(f"filtered to {available:,} of {data.total:,}")
-        if available is not None and planned < available:
-            reasons.append(f"limited to {planned:,} of {available:,}")
+        reasons, planned = planned_gaps(self.manifest), self.manifest.planned
         if not self.complete:
             reasons.append(f"incomplete: {len(self):,} of {planned:,} episodes done")
         return reasons

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from sate_agents.chat_env import ChatEnv, Messages
+from sate_agents.config import load_config
 from sate_agents.policy import EpisodeFailure
 from sate_gym.core.errors import SettingError, quoted
 
@@ -24,6 +25,11 @@ def new_env(description: str) -> ChatEnv:
 
 def after_reply(before: Messages, now: Messages) -> Messages:
     """What a step added to the conversation, apart from the reply itself."""
+    if now[: len(before)] != before:
+        raise SettingError(
+            "This library can only add to a conversation, and these settings rewrite its earlier messages. Leave out "
+            "keep_views and the authors' grpo variant."
+        )
     return now[len(before) + 1 :]
 
 
@@ -50,7 +56,12 @@ def known_figures(env: ChatEnv) -> dict[str, float]:
 
 @lru_cache(maxsize=8)
 def _opened(description: str) -> ChatEnv:
-    return ChatEnv(**json.loads(description))
+    arguments = json.loads(description)
+    if not load_config(
+        arguments.get("config"), **{k: v for k, v in arguments.items() if k == "keep_reasoning"}
+    ).keep_reasoning:
+        raise SettingError("This library keeps every reply as it was written. Leave keep_reasoning out.")
+    return ChatEnv(**arguments)
 
 
 def _as_text(value: object) -> str:

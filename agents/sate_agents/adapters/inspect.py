@@ -58,7 +58,11 @@ def _play(chat: ChatEnv) -> Solver:
                     raise EpisodeFailure("The conversation is longer than the model's context. Lower image_size.")
                 reply = Reply(state.output.completion, status=_STATUSES.get(state.output.stop_reason, "ok"))
                 before, (messages, *_) = messages, await asyncio.to_thread(env.step, reply)
-                state.messages.extend(await messages_from_openai(after_reply(before, messages)))
+                written = {"role": "assistant", "content": reply.text}
+                if env.record is None and messages[: len(before) + 1] != [*before, written]:  # as under keep_views
+                    state.messages = await messages_from_openai(messages)
+                elif env.record is None:  # Inspect's own message keeps the reasoning that came apart from the text
+                    state.messages.extend(await messages_from_openai(after_reply(before, messages)))
             state.metadata.update(figures=episode_figures(env), outcome=env.record.outcome)
         return state
 

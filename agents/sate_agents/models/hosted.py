@@ -13,14 +13,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import msgspec
 import openai
 import tenacity
 
-from sate_agents.chat import ChatModel, Message, Reply, Request, WarnOnce
+from sate_agents.chat import OVERFLOW, ChatModel, Message, Reply, Request, WarnOnce
 from sate_agents.config import Config, given_among
 from sate_agents.models import providers
-from sate_agents.models.openai_format import JPEG_QUALITY, PAPER_JPEG_QUALITY, OpenAIFormat
+from sate_agents.models.openai_format import OpenAIFormat
 from sate_agents.models.responses import TOO_LONG_CURE, Problem, is_stream, model_named, read_completion, read_error
 from sate_agents.models.server_checks import ServerChecks
 from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, HostedSettings, ModelSettings, PictureEncoding
@@ -74,18 +73,20 @@ class HostedModel(ChatModel):
         self._unlimited = limit is None and not shared.paper_defaults
         self.longest_reply = limit or (None if _NEVER_REASONS.search(name) else LONGEST_OUTPUT)
         self._declines_streams = not shared.paper_defaults  # the benchmark's code leaves that unsaid
-        self._limit_is_ours = sampling.max_tokens is None and server.token_limit not in hosted.extra_body
-        self._seeded = "seed" not in (*server.ignores, *hosted.extra_body)
-        encoding, to_openai = config.group(PictureEncoding), kind in ("openai", "azure")
-        if shared.paper_defaults and not encoding.jpeg_quality:  # the paper's open models saw no JPEG at all
-            quality = JPEG_QUALITY if server.own_weights else PAPER_JPEG_QUALITY
-            encoding = msgspec.structs.replace(encoding, jpeg_quality=quality)
-        self._format = OpenAIFormat(encoding, shared.paper_defaults and to_openai)
+        self.is_api, self.takes_video = not server.own_weights, bool(server.video_part)
+        self._joins_reasoning, self._context = shared.paper_defaults and server.own_weights, shared.context_tokens
+        chosen = sampling.max_tokens is not None or server.token_limit in hosted.extra_body
+        self._limit_is_ours = not chosen or self._joins_reasoning
+        self._seeded = "seed" not in (*server.ignores, *hosted.extra_body) and not (
+            shared.paper_defaults and self.is_api
+        )
+        self._format = OpenAIFormat(config.group(PictureEncoding), server.video_part)
         self.settings = {"parameters": without_keys(self._parameters, self._secrets), **self._format.settings}
         if (by := config.group(Choosing).choose_by if hosted.logprobs else "letter") == "text":
             raise SettingError(f"{self._spec} cannot score whole options, as choose_by=text asks. Use choose_by=word.")
         self._by_word = by == "word"
         self.settings |= {"choose_by": "word"} if self._by_word else {}
+        self.settings |= {"context_tokens": self._context} if self._context else {}
         self.concurrency = server.concurrency
         self.remembers_pictures = type(self) is HostedModel  # a subclass may want to look at them again
         self._connection = _Connection(self._url, key, hosted.timeout, kind == "openai")
@@ -174,6 +175,8 @@ class HostedModel(ChatModel):
         said = f"{self._spec} at {self._url}: {self._redacted(result.description)}"
         if result.remedy == "refused":
             return Reply("", said, "refused", Usage(requests=1))
+        if result.cure == TOO_LONG_CURE and self._outgrew_context(result) and self._server.token_limit not in body:
+            return Reply("", "", "cut_off", Usage(requests=1), details={OVERFLOW: True})
         if result.remedy != "retry":
             raise (SateGymError if result.remedy == "stop" else EpisodeFailure)(f"{said}\n{result.cure}".strip())
         if (wait := result.wait or 0.0) > LONGEST_REQUESTED_WAIT:
@@ -181,6 +184,11 @@ class HostedModel(ChatModel):
         # A rate limit is the account's, so every episode keeps quiet, not only this one.
         self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         return result._replace(description=said)
+
+    def _outgrew_context(self, problem: Problem) -> bool:
+        """Whether a conversation that the server says is too long is so for `context_tokens` too."""
+        counts = re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", problem.description.replace(",", ""))
+        return bool(self._context and max(problem.usage.input_tokens, *map(int, counts), 0) >= self._context)
 
     @staticmethod
     def _give_up(state: Any) -> None:
@@ -209,6 +217,11 @@ class HostedModel(ChatModel):
 
     def _as_logged(self, reply: Reply, paid: list[Problem]) -> Reply:
         """The reply as it is logged: with all that was paid for it."""
+        if self._context and reply.usage.input_tokens >= self._context:
+            reply = Reply("", "", "cut_off", reply.usage, details={OVERFLOW: True})
+        if self._joins_reasoning and reply.reasoning and reply.status != "refused":  # as the model wrote it
+            ending = "</think>" * bool(reply.text) + reply.text
+            reply = replace(reply, text=f"<think>{reply.reasoning}{ending}", reasoning="")
         if self._budgeted and not (reply.usage.input_tokens or reply.usage.billed) and reply.status == "ok":
             raise SateGymError(f"{self._spec} reports no token counts, so a budget cannot be kept. Leave --budget out.")
         if reply.status == "ok" and reply.reasoning.strip() and not reply.text.strip():

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from sate_agents.models.settings import LONG_REPLY_TOKENS, HostedSettings, ModelSettings
+from sate_agents.models.settings import HostedSettings, ModelSettings
 from sate_agents.settings import Sampling
 from sate_gym.core.errors import SettingError
 
@@ -29,6 +29,8 @@ class Server(NamedTuple):
     always: Mapping[str, Any] = MappingProxyType({})
     """Sent with every request, so that no default of the server or the checkpoint changes replies unrecorded."""
     concurrency: int = 16
+    video_part: str = ""
+    """The type of the content part in which it takes a video, if it takes one."""
 
 
 _PLAIN_SAMPLING = {"top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
@@ -40,6 +42,7 @@ _VLLM = Server(
     ignores=(),
     always={**_PLAIN_SAMPLING, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0},
     concurrency=64,
+    video_part="video_url",
 )
 SERVERS = {
     "openai": Server(
@@ -55,6 +58,7 @@ SERVERS = {
         "https://generativelanguage.googleapis.com/v1beta/openai/",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         ignores=("chat_template_args", "seed"),
+        video_part="image_url",
     ),
     "anthropic": Server(
         "https://api.anthropic.com/v1",
@@ -141,11 +145,10 @@ def parameters(
     server, left_out = SERVERS[kind], ignored(kind, model, sampling)
     if taken := [name for name in _OURS if name in hosted.extra_body]:
         raise SettingError(f"extra_body may not set {taken[0]}. Remove it.")
-    as_in_paper = LONG_REPLY_TOKENS if shared.paper_defaults and server.own_weights else None
     effort = hosted.reasoning_effort
     by_setting: dict[str, dict[str, Any]] = {
         "temperature": {"temperature": sampling.temperature},
-        "max_tokens": {server.token_limit: sampling.max_tokens or as_in_paper},
+        "max_tokens": {server.token_limit: sampling.max_tokens},
         "repetition_penalty": {server.penalty: sampling.repetition_penalty},
         "reasoning_effort": {"reasoning": effort and {"effort": effort}}
         if kind == "openrouter"

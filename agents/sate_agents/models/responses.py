@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
-from sate_agents.chat import Reply
+from sate_agents.chat import SIGNATURE, Reply
 from sate_gym.core.reasoning import without_reasoning
 from sate_gym.runs.records import Usage
 
@@ -96,7 +96,24 @@ def read_completion(content: bytes, letters: str = "", words: Mapping[str, str] 
     logprobs = choice.get("logprobs")
     probabilities = word_probabilities(logprobs, text, words or {}) or letter_probabilities(logprobs, text, letters)
     details = {"content": message["content"]} if parts["other"] and len(came) < 20_000 else {}
+    details |= {SIGNATURE: signature} if (signature := _signature(message)) else {}
     return Reply(text, reasoning, "cut_off" if at_limit else "ok", usage, probabilities, details)
+
+
+def _signature(message: dict[str, Any]) -> dict[str, Any]:
+    """Gemini's signature of its thoughts, in the field where Google or OpenRouter puts it and wants it back."""
+    listed = message.get("reasoning_details")
+    found = {
+        "extra_content": {
+            maker: {"thought_signature": own["thought_signature"]}
+            for maker, own in _mapping(message.get("extra_content")).items()
+            if _mapping(own).get("thought_signature")
+        },
+        "reasoning_details": [
+            one for one in (listed if isinstance(listed, list) else ()) if "gemini" in str(_mapping(one).get("format"))
+        ],
+    }
+    return {field: value for field, value in found.items() if value}
 
 
 def read_error(status: int, headers: Mapping[str, str], content: bytes) -> Problem:

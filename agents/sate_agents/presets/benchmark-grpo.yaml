@@ -1,10 +1,8 @@
-# The paper's set-up for checkpoints tuned with GRPO. The prompt's wording is still ours unless --prompt supplies another.
+# The paper's set-up for checkpoints tuned with GRPO. Where the authors' prompts are not due, the wording is our think.
+paper_variant: grpo
 parser: official-grpo
-prompt: think
 last_turn: true
 decoding: generate
-temperature: 0
-repetition_penalty: 1.05
 max_tokens: 4096
 image_size: 1280x720
 image_splitting: processor

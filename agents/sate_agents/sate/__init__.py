@@ -3,12 +3,15 @@
 from sate_agents.chat import ChatModel
 from sate_agents.config import Config
 from sate_agents.default_policies import RandomPolicy
+from sate_agents.models.paper import is_api
 from sate_agents.models.registration import make_model
 from sate_agents.policy import Policy
 from sate_agents.registration import Players
+from sate_agents.sate import protocol
 from sate_agents.sate.baselines import OraclePolicy, SweepPolicy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
+from sate_agents.sate.prompts import is_authors
 from sate_agents.sate.seek import Seek, Seeking
 from sate_gym.core.arguments import whole_number
 
@@ -17,6 +20,8 @@ def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
     if config.reader is None:
         return ChatPolicy(model, config)
     shared = {name: getattr(config, name) for name in ("timeout", "retries", "retry_wait", "device")}
+    if is_authors(config.prompt) and is_api(config.reader.strip().partition(":")[0]):
+        shared["paper_defaults"] = True
     return ChatPolicy(model, config, make_model(config.reader, Config(base_url=config.reader_base_url, **shared)))
 
 
@@ -46,4 +51,7 @@ PLAYERS = Players(
         "seek:MODEL": _seek,
     },
     adjusted=_adjusted,
+    configured=protocol.configured,
+    env_defaults=protocol.env_defaults,
+    departures=protocol.departures,
 )

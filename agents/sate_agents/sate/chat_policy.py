@@ -8,7 +8,7 @@ from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result, run_together
 from sate_agents.sate.prompts import Conversing, choices_of, has_leaps, is_active, prompt_for
 from sate_agents.sate.side_questions import side_conversation
-from sate_gym.core.errors import SettingError
+from sate_gym.core.errors import SettingError, require
 from sate_gym.core.reasoning import reasoning_in
 from sate_gym.core.settings import STORED
 from sate_gym.runs.records import Decision, Usage
@@ -68,6 +68,10 @@ class ChatPolicy(Policy):
         if choosing and prompt.reasons:
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self._parser, self._blind = chat.parser, chat.blind
+        if choosing and chat.state_confidence:
+            raise SettingError("decoding=choose writes no confidence. Its probabilities are logged, and serve as one.")
+        if prompt.settings.get("as_video") == "mp4":
+            require("av", "video")
         self._official: Rule = "official-grpo" if prompt.reasons else "official"  # as the reference reads each
         leaps = config.given.get("reach") == 2
         implied = "parser" not in config.given and (leaps or prompt.style in ("paper", "paper-grpo"))

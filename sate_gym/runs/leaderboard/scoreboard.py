@@ -106,6 +106,10 @@ class Scoreboard:
     def join(self, table: Table, rows: Mapping[Entry, Row], others: Sequence[Entry], chosen: Sequence[str]) -> None:
         """Add figures from `others`, all the results that were given, to a table. `chosen` settles any doubt."""
 
+    def reported(self, files: Sequence[Path], published: bool) -> list[Table]:
+        """Tables of the rows in these files, and of the benchmark's `published` ones. The main table comes first."""
+        return []
+
     def entry(self, run: Run, path: Path) -> Entry:
         """A run as a result."""
         manifest, shown = run.manifest, shareable(run.manifest)

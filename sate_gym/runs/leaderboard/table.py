@@ -162,7 +162,7 @@ class Table:
     @property
     def footnotes(self) -> list[str]:
         """What stands under the figures."""
-        legend = "; ".join(f"{column.heading}: {column.meaning}" for column in self.columns if column.meaning)
+        legend = _legend([column for column in self.columns if column.part != "detail" or not self.sources])
         notes = [f"{legend}."] * bool(legend)
         if any(row.access == "labels" for row in self.rows):
             notes.append("ref: a reference that reads the labels, and is not ranked.")
@@ -219,7 +219,13 @@ def figures_grid(table: Table, parts: Sequence[Part] = ("headline", "detail")) -
             columns.append(("n", [Cell("–" if row.source else f"{row.episodes:,}") for row in rows]))
             if any(row.runs > 1 for row in rows):
                 columns.append(("Runs", [Cell("–" if row.source else str(row.runs)) for row in rows]))
-    return _grid("" if "headline" in parts or not table.sources else "The runs in detail", table, rows, columns)
+    legend = _legend([column for column in table.columns if column.part == "detail"])
+    apart = "headline" not in parts and bool(table.sources)
+    return _grid(("The runs in detail" + f" ({legend})" * bool(legend)) * apart, table, rows, columns)
+
+
+def _legend(columns: Sequence[Column]) -> str:
+    return "; ".join(f"{column.heading}: {column.meaning}" for column in columns if column.meaning)
 
 
 def differences_grid(table: Table) -> Grid | None:

@@ -33,7 +33,10 @@ MAX_BYTES = 2**30
 _MAX_CONTENTS_BYTES = 2**20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)
 
-_KEPT_DETAILS = ("probabilities", "earlier_replies", "other_replies", "reader_reply", "forced", "before_wrappers")
+_KEPT_DETAILS = (
+    *("probabilities", "confidence", "earlier_replies", "other_replies", "reader_reply", "other_rule"),
+    *("forced", "before_wrappers", "overflow"),
+)
 """A policy of the user's own may log anything else in `details`, pictures and paths included."""
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sate_gym.metrics.reward import STEP_PENALTY
+from sate_gym.runs.records import Manifest
 from sate_gym.runs.results import value_text
 from sate_gym.runs.run import Run
 from sate_gym.sate.records import ENV_IDS, Setting
@@ -62,12 +63,17 @@ def comparability(run: Run, partial_reasons: list[str]) -> dict[str, Any]:
     manifest = run.manifest
     if manifest.departures is None:
         return {}
-    reasons, published = list(manifest.departures), _ENVIRONMENTS[manifest.env]
+    reasons = incomparable_reasons(manifest, partial_reasons)
+    trained = {} if manifest.from_checkpoint is None else {"from_checkpoint": manifest.from_checkpoint}
+    return {"comparable": not reasons, "incomparable_reasons": reasons, **trained}
+
+
+def incomparable_reasons(manifest: Manifest, partial_reasons: list[str]) -> list[str]:
+    """The departures that were recorded, those of the environment, and the questions that were left out."""
+    reasons, published = list(manifest.departures or ()), _ENVIRONMENTS[manifest.env]
     for name, value in manifest.env_settings.items():
         if name == "wrappers":
             reasons.append("wrappers: the environment was wrapped")
         elif name not in _HARMLESS and (list(value) if isinstance(value, tuple) else value) != published.get(name):
             reasons.append(departure(name, value, published.get(name)))
-    reasons += [f"skipped questions: {reason}" for reason in partial_reasons]
-    trained = {} if manifest.from_checkpoint is None else {"from_checkpoint": manifest.from_checkpoint}
-    return {"comparable": not reasons, "incomparable_reasons": reasons, **trained}
+    return reasons + [f"skipped questions: {reason}" for reason in partial_reasons]

@@ -17,10 +17,10 @@ from sate_gym.metrics.reward import penalised
 from sate_gym.metrics.sate import Outcome, Walk, active_figures, exploration_figures, judge_search, passive_figures
 from sate_gym.runs.benchmark import SourceBenchmark
 from sate_gym.runs.figures import COLUMNS, FigureColumn, figure, span, task_table, with_unit
-from sate_gym.runs.records import Decision, EpisodeRecord
-from sate_gym.runs.run import Run
+from sate_gym.runs.records import Decision, EpisodeRecord, Manifest
+from sate_gym.runs.run import Run, planned_gaps
 from sate_gym.sate.env import SateEnv, as_action
-from sate_gym.sate.paper.comparability import comparability
+from sate_gym.sate.paper.comparability import comparability, incomparable_reasons
 from sate_gym.sate.records import (
     BY_NAME,
     ENV_IDS,
@@ -155,6 +155,10 @@ class SateBenchmark(SourceBenchmark):
             **comparability(run, standing["partial_reasons"]),
             **_disagreement(run),
         }
+
+    @staticmethod
+    def incomparable(manifest: Manifest) -> list[str] | None:
+        return None if manifest.departures is None else incomparable_reasons(manifest, planned_gaps(manifest))
 
     @staticmethod
     def export(run: Run) -> None:

@@ -99,9 +99,10 @@ def test_each_image_is_encoded_once(run, server, monkeypatch):
     ],
 )
 def test_each_provider_gets_only_its_own_parameters_and_key(run, server, policy, expected):
-    run(policy, limit=1, max_turns=1, config="benchmark", max_tokens=50)
+    run(policy, limit=1, max_turns=1, config="open-instruct", max_tokens=50)
     (request,) = server.requests
-    assert request["body"] | {"messages": 0} == {"model": policy.partition(":")[2], "messages": 0, **expected}
+    common = {"model": policy.partition(":")[2], "messages": 0, "stream": False}
+    assert request["body"] | {"messages": 0} == common | expected
     assert (KEY in str(request["headers"])) == policy.startswith("openai:")
 
 
