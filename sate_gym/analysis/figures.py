@@ -14,6 +14,7 @@ from typing import Any
 from sate_gym.analysis.episodes import Results
 from sate_gym.core.errors import DataError, SettingError, quoted, require
 from sate_gym.core.files import check_replaceable, has_mark, read_json, write_bytes
+from sate_gym.core.keys import without_keys
 from sate_gym.core.tables import one_line
 from sate_gym.runs.leaderboard.entries import NOT_SET, Entry, along_text
 from sate_gym.runs.leaderboard.ranking import build_tables
@@ -348,7 +349,7 @@ def _grouped(names: dict[Path, str]) -> dict[str, list[Path]]:
 
 
 def _recipe(folder: Path) -> dict[str, str]:
-    recipe = _stored(folder, "training.json", "recipe", dict)
+    recipe = without_keys(_stored(folder, "training.json", "recipe", dict))
     return {key: value_text(key, value) for key, value in recipe.items() if key not in _NO_RESULT}
 
 

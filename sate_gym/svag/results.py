@@ -165,8 +165,9 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
     figures: dict[str, Any] = {"overall": None, "datasets": {}, "strict": None}
     if rewards:
         labelled = {(score.dataset, score.video_name) for score in scores if score.strict}
-        # In a video whose boxes were never supplied, every right box would count as a false one.
-        with_boxes = [score for score in scores if score.official and (score.dataset, score.video_name) in labelled]
+        # Where a query's boxes were never supplied, every right box would count as a false one.
+        known = [score for score in scores if score.official and (score.strict or not score.box_free)]
+        with_boxes = [score for score in known if (score.dataset, score.video_name) in labelled]
         figures = {**official_report(with_boxes, by=by), "strict": strict_report(with_boxes, by=by)}
     if windows_alone := [score for score in scores if score.box_free and not score.official]:
         figures["without_boxes"] = box_free_report(windows_alone, by=by)

@@ -17,11 +17,12 @@ from rich.console import Console
 from rich.progress import track
 
 from sate_agents.chat import ChatModel
-from sate_agents.config import Config, Configs, warn_of_unused
+from sate_agents.config import Config, Configs, refuse_unused
 from sate_agents.drafting.measuring import Measured, Measurer
 from sate_agents.drafting.reply_log import ReplyLog, Stopped
 from sate_agents.drafting.subjects import Subject, find_subjects
 from sate_agents.drafting.writing import Writer
+from sate_agents.identity import noting_factories
 from sate_agents.loop import OUTAGE_LIMIT
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable
 from sate_agents.registration import build, config_for, factory_settings, spec_of
@@ -38,6 +39,7 @@ from sate_gym.sate.data.sources import Data, FileSource, QuestionSource, task_na
 from sate_gym.sate.env import IMAGE_SIZE
 from sate_gym.sate.records import OPTION_LETTERS, SPLITS, TASKS, Question, abstention_of
 
+_SOURCE = "the model's code"
 _FIRST_NEW_INDEX = 1_000_000
 """Of new questions, where there are others: far enough past them that adding some renumbers nothing."""
 
@@ -132,7 +134,8 @@ def draft_questions(
     folder = draft_folder(Path(out).expanduser())
     folder.check_free()
 
-    replies = ReplyLog(_chat_model(model, whole), run_settings)
+    with noting_factories() as factories:
+        replies = ReplyLog(_chat_model(model, whole), run_settings)
     if run_settings.budget is not None and replies.batched:
         raise SettingError("A budget applies to hosted models, and this one runs in batches here. Leave it out.")
     concurrency = run_settings.concurrency or replies.concurrency
@@ -152,8 +155,9 @@ def draft_questions(
         model_name=name,
         out=folder.path,
     )
-    warn_of_unused(whole, f"drafting with {name}")
+    refuse_unused(whole.unused(), f"drafting with {name}")
     identity = {**drafter.measurer.settings, **factory_settings(whole), "model": name, "image_size": size, "seed": seed}
+    identity |= {_SOURCE: sorted(factories.digests)} if factories.digests else {}
     summary = {"settings": msgspec.json.decode(msgspec.json.encode(identity)), "data": source.summary.name}
     with locked(folder.path / ".lock", busy=f"{folder.path}: another process is drafting here."), closing(replies):
         _check_resumable(folder.path, folder.summary().get("settings"), summary["settings"])
@@ -191,6 +195,7 @@ def _chat_model(model: str | ChatModel, config: Config) -> ChatModel:
 def _check_resumable(folder: Path, before: dict[str, Any] | None, now: dict[str, Any]) -> None:
     """The replies on disk are filed by request alone, so another model must not find them."""
     if before is not None and (folder / REPLIES).exists() and (folder / REPLIES).stat().st_size:
+        before = {_SOURCE: now.get(_SOURCE), **before}  # 0.2.0 did not record it
         differing = [key for key in sorted(before.keys() | now.keys()) if before.get(key) != now.get(key)]
         if changes := [f"{key} (there {quoted(before.get(key))}, now {quoted(now.get(key))})" for key in differing]:
             raise SettingError(

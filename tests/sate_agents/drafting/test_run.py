@@ -163,6 +163,15 @@ def test_a_failure_and_a_budget_stop_it_and_nothing_is_asked_twice(draft, tmp_pa
         draft(Author(), seed=1)
 
 
+def test_an_edited_model_is_not_given_its_earlier_replies(draft, tmp_path):
+    code = "from sate_agents import ChatModel\nclass M(ChatModel):\n    def reply(self, _): return {!r}\n"
+    (tmp_path / "own.py").write_text(code.format("A"))
+    draft(f"py:{tmp_path}/own.py:M", limit=1, per_ring=1)
+    (tmp_path / "own.py").write_text(code.format("Other"))
+    with pytest.raises(SateGymError, match="differ in the model's code"):
+        draft(f"py:{tmp_path}/own.py:M", limit=1, per_ring=1)
+
+
 def test_a_folder_of_an_earlier_release_is_reviewed_and_resumed(draft, tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "stored/drafts-589037d", tmp_path / "out")
     before = records(folder)
