@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from accelerate import PartialState
 
+from sate_agents.config import Config
 from sate_agents.evaluation import evaluate
 from sate_agents.models.local.prefix_cache import one_encoder
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
@@ -119,9 +120,10 @@ class Comparison:
     def _play(self, policy: Any, out: Path, settings: dict[str, Any]) -> None:
         recipe, data = self._recipe, self._source.given
         limit, unfinished = len(self._questions), "The model is trained, but its comparison is not finished."
+        config = Config().updated(settings, quiet=True)  # some are only for training
         try:
             result = evaluate(
-                policy, recipe.env, data, out=out, limit=limit, seed=recipe.seed, progress=False, **settings
+                policy, recipe.env, data, out=out, limit=limit, seed=recipe.seed, config=config, progress=False
             )
         except OtherRunError as error:  # its cure, another --out, would repeat the training
             cure = f"To compare afresh, move or delete {out.parent} and run this command again."

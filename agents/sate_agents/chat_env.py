@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from sate_agents.chat import ChatModel, Message, Reply, Request
-from sate_agents.config import Configs, load_config, warn_of_unused
+from sate_agents.config import Configs, load_config, refuse_unused
 from sate_agents.models.openai_format import OpenAIFormat
 from sate_agents.models.paper import paper_values
 from sate_agents.models.settings import PictureEncoding
@@ -74,7 +74,7 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
         asked = asked.with_defaults(**paper_values("openai", model_name)) if asked.paper_defaults else asked
         self._policy = players.adjusted(players.chat_policy(_Caller(), asked, model_name), whole)
         self._format = OpenAIFormat(asked.group(PictureEncoding))
-        warn_of_unused(whole, "a ChatEnv")
+        refuse_unused(whole.unused(), "a ChatEnv")
         self.observation_space, self.action_space = _Conversations(), UnicodeText()
         self._rollout: Rollout | None = None
         self._request: Request | None = None

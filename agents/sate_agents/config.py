@@ -71,6 +71,10 @@ class Config(Settings):
         apart |= {*NEUTRAL, "wrappers", "policy_args"}
         return {name: value for name, value in self.given.items() if name not in apart}
 
+    def factory_arguments(self) -> dict[str, Any]:
+        """The `policy.NAME` settings, if a factory has taken them."""
+        return dict(self.given.get("policy_args", {})) if "policy_args" in self._taken else {}
+
     def handed_over(self) -> dict[str, Any]:
         """The same, for code that may read any setting at any time. So all count as used."""
         self._taken.update(self.given)
@@ -132,13 +136,6 @@ def refuse_unused(unused: Iterable[str], user: str) -> None:
 def given_among(config: Config, names: Iterable[str]) -> list[str]:
     """Those of these settings that the user gave, and not a preset or a checkpoint."""
     return [name for name in config.replace().unused() if name in set(names)]  # a copy has nothing taken yet
-
-
-def warn_of_unused(config: Config, user: str) -> None:
-    """Name the settings that were given in vain. Call it once every part has taken its own."""
-    if unused := config.unused():
-        cure = f"Leave {'it' if len(unused) == 1 else 'them'} out."
-        warnings.warn(f"Nothing in {user} uses {', '.join(unused)}. {cure}", SateGymWarning, stacklevel=4)
 
 
 def warn_ignored(config: Config, names: Iterable[str], reason: str) -> None:

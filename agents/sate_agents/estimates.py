@@ -42,7 +42,8 @@ class Estimate(NamedTuple):
         low, high = self.least, self.most
         cost = "" if self.least_cost is None else f", costing {self.least_cost:,.2f} to {self.most_cost:,.2f}"
         each = high.output_tokens // max(1, high.requests)
-        bound = f" The upper figures let each reply take {each:,} tokens, which max_tokens limits." * bool(each)
+        bound = f" The upper figures allow {each:,} tokens for each reply." * bool(each)
+        bound += " A lower max_tokens narrows them." * (each > 1000)
         return (
             f"Estimate for {self.episodes:,} episodes: {low.input_tokens:,} to {high.input_tokens:,} tokens in and "
             f"{low.output_tokens:,} to {high.output_tokens:,} out{cost}.{bound}"

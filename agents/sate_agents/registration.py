@@ -134,8 +134,7 @@ def build(spec: str, config: Config, with_arguments: bool = True) -> Any:
 
 def factory_settings(config: Config) -> dict[str, Any]:
     """The arguments that a factory was given, as a run records them."""
-    used = "policy_args" in config.given and "policy_args" not in config.unused()
-    arguments = msgspec.to_builtins(config.given["policy_args"], enc_hook=described, str_keys=True) if used else {}
+    arguments = msgspec.to_builtins(config.factory_arguments(), enc_hook=described, str_keys=True)
     return {f"policy.{name}": argument_without_key(name, value) for name, value in without_keys(arguments).items()}
 
 

@@ -6,10 +6,11 @@ import hashlib
 import os
 import sys
 import weakref
+from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial, singledispatch
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,12 @@ def _held(value: Any) -> list[Any]:
     return []
 
 
+def _is_namespace(value: Any) -> bool:
+    return isinstance(value, SimpleNamespace | Namespace) or (isinstance(value, ModuleType) and is_users(value))
+
+
 def _globals(function: FunctionType) -> Iterator[tuple[Any, bool]]:
-    """Each global that a function reads, and whether it does so directly, and not from another module of the user's."""
+    """Each global that a function reads, and whether it does so directly, and not from a module or a namespace."""
     codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
@@ -124,7 +129,7 @@ def _globals(function: FunctionType) -> Iterator[tuple[Any, bool]]:
         for step in dis.get_instructions(code):
             if step.opname == "LOAD_GLOBAL":
                 yield (value := function.__globals__.get(step.argval)), True
-            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType) and is_users(value):
+            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and _is_namespace(value):
                 yield (value := vars(value).get(step.argval)), False
             else:
                 value = None

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 REMOVED = "[removed]"
@@ -15,20 +16,24 @@ _CERTAIN = re.compile(
 )
 _POSSIBLE = re.compile(r"(?:keys?|tokens?|(?<![a-z])(?:pass|pw|pat|sig|signature|sas|jwt))$", re.I)
 _SHAPE = re.compile(
-    r"\bBearer\s+[^\s&\"']+|\b(?:sk[-_]|hf_|gsk_|xai-|AIza|AKIA|eyJ|ghp_)(?=[\w.-]*[\dA-Z]|[a-z]{20})[\w.-]{16,}"
-    r"|(?<=://)[^/\s:]{0,200}:[^/\s@]{1,200}(?=@)"
+    r"""\bBearer\s+[^\s&"']+
+    | \b(?: (?:hf_|gsk_|ghp_|xai-|sk_(?:live_|test_)?)[A-Za-z0-9]{20,} | AIza[\w-]{30,} | AKIA[A-Z0-9]{16} )
+    | \beyJ[\w-]{16,}\.[\w.-]+ | (?<![\w/\\.-])sk-[\w-]{16,}
+    | (?<=://)[^/\s:]{0,200}:[^/\s@]{1,200}(?=@)""",
+    re.X,
 )
 _ARGUMENT = re.compile(r"(?<=[?&])([\w.-]{1,60})=([^&\s?]+)(?=[&\s]|$)")
 _OPAQUE = re.compile(r"(?=.*\d)[A-Za-z0-9]{32,}")
 _PUBLIC = re.compile(r"(?:revision|commit|sha\d*|hash|fingerprint|digest|id|model|name)$", re.I)
 
 
-def may_name_key(name: object) -> bool:
+@lru_cache(maxsize=4096)
+def may_name_key(name: Hashable) -> bool:
     """Whether a key could go by this name. `sort_key` could."""
     return bool(_CERTAIN.search(str(name)) or _POSSIBLE.search(str(name))) and not str(name).endswith("_tokens")
 
 
-def is_key(name: object, value: object) -> bool:
+def is_key(name: Hashable, value: object) -> bool:
     """Whether a named value is a key. Where the name leaves a doubt, the value must look like one.
 
     >>> is_key("api_key", "k"), is_key("sort_key", "distance"), is_key("token", "0123456789abcdef")
@@ -50,8 +55,10 @@ def without_keys(value: Any, known: Sequence[str] = ()) -> Any:
     >>> without_keys({"top_k": 5, "auth": {"user": "k"}, "policy": "py:mine.py:make?api_key=k&views=2"})
     {'top_k': 5, 'auth': '[removed]', 'policy': 'py:mine.py:make?api_key=[removed]&views=2'}
     """
-    held = (text for name, text in os.environ.items() if may_name_key(name) and is_key("key", text))
-    keys = sorted({*known, *(text for text in held if not text.startswith(("/", "~")))}, key=len, reverse=True)
+    held = [os.environ[name] for name in os.environ if may_name_key(name)]
+    keys = sorted(
+        {*known, *(text for text in held if is_key("key", text) and text[0] not in "/~")}, key=len, reverse=True
+    )
 
     def scrub(text: str) -> str:
         for key in keys:
@@ -72,7 +79,7 @@ def argument_without_key(name: str, value: Any) -> Any:
     return value
 
 
-def keys_in(value: Any, name: object = "") -> Iterator[str]:
+def keys_in(value: Any, name: Hashable = "") -> Iterator[str]:
     """The texts among JSON values that are keys, if they are long enough to be looked for elsewhere."""
     if isinstance(value, dict):
         for key, item in value.items():

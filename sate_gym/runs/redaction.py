@@ -26,6 +26,7 @@ def shareable(manifest: Manifest) -> Manifest:
         manifest,
         policy=redacted(manifest.policy),
         data=msgspec.structs.replace(manifest.data, name=name),
+        answered_by={redacted(spec): names for spec, names in manifest.answered_by.items()},
         env_settings=redacted(manifest.env_settings),
         policy_settings=redacted(manifest.policy_settings),
     )

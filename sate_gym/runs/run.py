@@ -142,6 +142,8 @@ class Run:
     @property
     def cost(self) -> float | None:
         """What the run has cost so far at its prices, or as billed where that was more. None if neither is known."""
+        if self._tally.replies and self.usage == Usage():  # a model replied, and did not say what it used
+            return None
         priced = self.manifest.cost(self.usage, self.reader_usage)
         return math.fsum(self._costs) if self.usage.billed or self.reader_usage.billed else priced
 

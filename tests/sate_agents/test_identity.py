@@ -3,6 +3,7 @@
 import json
 import sys
 import zipfile
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,7 @@ class Sure(PolicyWrapper):
     def decide(self, episode):
         return self.ask(episode)
 """
-TABLE, CALLS = {"letter": "A"}, []
+TABLE, CALLS, ARGUMENTS = {"first": "A", "second": "C"}, [], Namespace(which="first", limit=1)
 
 
 @pytest.fixture(autouse=True)
@@ -110,11 +111,15 @@ def test_an_object_counts_by_its_model_and_not_by_how_that_is_reached():
 
 def test_an_object_counts_by_the_tables_that_it_reads_and_not_by_those_it_fills(monkeypatch):
     def make():
-        return lambda episode: CALLS.append(episode.index) or Action[TABLE["letter"]]
+        return lambda episode: CALLS.append(episode.index) or Action[TABLE[ARGUMENTS.which]]
 
-    assert evaluate(make(), **SMALL).folder == evaluate(make(), **SMALL).folder
-    monkeypatch.setitem(TABLE, "letter", "B")
+    first = evaluate(make(), **SMALL)
+    monkeypatch.setattr(ARGUMENTS, "limit", 2)
+    assert evaluate(make(), **SMALL).folder == first.folder
+    monkeypatch.setitem(TABLE, "first", "B")
     assert answers(evaluate(make(), **SMALL)) == "BB"
+    monkeypatch.setattr(ARGUMENTS, "which", "second")
+    assert answers(evaluate(make(), **SMALL)) == "CC"
 
 
 def test_a_refusal_names_a_wrappers_setting_once():

@@ -12,7 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sate_agents.config import Configs
-from sate_agents.evaluation import Job, run_job
+from sate_agents.evaluation import run_job
+from sate_agents.job import Job
 from sate_agents.registration import config_for
 from sate_agents.wrapper import PolicyLike
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
