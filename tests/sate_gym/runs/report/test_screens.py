@@ -193,10 +193,11 @@ def test_a_predicted_track_goes_by_the_models_id(screen, tmp_path, blind):
 
 
 @pytest.fixture(scope="module")
-def board(data, tmp_path_factory):
+def board(tmp_path_factory):
     """A long name along a setting, with a difference whose interval leaves out 0."""
     folder = tmp_path_factory.mktemp("board")
-    policy = Scripted(moves=[Action.LEFT] * 2)
+    data, policy = write_rings(folder / "rings"), Scripted(moves=[Action.LEFT] * 2)
+    write_records(data, [record(number, scene=str(number)) for number in range(12)])
     runs = [run(policy, data, folder / str(turns), max_turns=turns) for turns in (2, 8)]
     tables = build_tables(read_entries([f"hf:Qwen/Qwen2.5-VL-7B-Instruct={one}" for one in runs]), by="max_turns")
     return write_leaderboard(tables, folder / "board.html").as_uri()
