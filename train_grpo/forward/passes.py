@@ -83,6 +83,7 @@ class Passes:
             used = [
                 (own, loose.grad[tokens]) for own, loose in zip(scores, given, strict=True) if loose.grad is not None
             ]
+            del scores  # entropies that the loss did not use would keep every softmax, and the logits, until the end
             torch.autograd.backward(*zip(*used, strict=True))
             return True
 

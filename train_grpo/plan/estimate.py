@@ -21,6 +21,8 @@ from train_grpo.config import Recipe
 from train_grpo.forward.log_probs import only_language_learns
 
 _SOFTMAX_ROWS = 512
+_SPARE_TOKENS = 256
+"""The room that a row of the KV cache has to grow into, on average."""
 _SCALES = 4 / 64
 """The bytes that a quantised weight has of its block's scale."""
 
@@ -114,6 +116,7 @@ class ModelSize:
         self.learning = _count(model, learning=True)
         self.stored_bits = _stored_bits(config)
         self.vocabulary = text.vocab_size
+        self.tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
         self.language = _tower(model.get_decoder(), text)
         self.vision = _tower(model.get_encoder(modality="image"), vision or text)
         self.patches = _first(vision, "spatial_merge_size") or _first(config, "scale_factor") or 1
@@ -189,21 +192,26 @@ class _Step:
         if recipe.vllm_url:
             return {}
         merging = recipe.merge_adapter and recipe.decoding != "choose" and not self.bits
+        adapted = tower.adapted + size.vision.adapted
+        folding = 4 * tower.width * tower.inner * bool(merging and adapted)  # its largest matrix, in 32 bits
         copies = {
             "gathered weights": self.sharded * self._weights(),
-            "merged adapter": merging * self.weight * (tower.adapted + size.vision.adapted),
+            "merged adapter": merging * self.weight * adapted + folding,
             "weights in 16 bits": 2 * size.learning * (recipe.in_bf16 and not (merging and recipe.lora_rank)),
         }
         if recipe.vllm:
             return copies
         rows = min(in_flight, math.ceil(count / self.processes))
-        new = max(episode.opening, (episode.tokens + episode.reread) / episode.replies)
-        new = new if self.caches else episode.tokens
+        prompts = episode.tokens - episode.written / episode.replies
+        new = max(episode.opening, (prompts + episode.reread) / episode.replies) if self.caches else prompts
         mlp = 3 * tower.inner * self.number + 4 * tower.width * self.weight
-        attention = episode.tokens * (2 * tower.queries * self.number + new * (1 + self.number))
+        attention = prompts * (2 * tower.queries * self.number + new * (1 + self.number))
+        width = episode.tokens + _SPARE_TOKENS * (self.caches and recipe.decoding != "choose")
         return copies | {
-            "KV cache": rows * episode.tokens * tower.layers * 2 * tower.keys * self.weight,
-            "activations": rows * max(new * mlp, attention, 0 if self.caches else self._encoding(episode)),
+            "KV cache": rows * width * tower.layers * 2 * tower.keys * self.weight,
+            "activations": max(
+                rows * max(new * mlp, attention, 0 if self.caches else self._encoding(episode)), folding
+            ),
             "logits": rows * size.vocabulary * (self.number if recipe.decoding == "choose" else 24),
         }
 
@@ -212,17 +220,23 @@ class _Step:
         tokens = rows * (episode.tokens + episode.reread)
         kept, working = self._activations(tower, tokens)
         if size.vision_learns:
-            kept += self._activations(size.vision, rows * episode.picture_tokens * size.patches)[0]
+            patches = rows * episode.picture_tokens * size.patches
+            layers, own = self._activations(size.vision, patches)
+            connector = 6 * self.number * patches * size.vision.width * size.feature_levels
+            kept, working = kept + layers + connector, max(working, own)
         written = rows * episode.written
-        softmax = 0 if recipe.decoding == "choose" else 20 * min(written, _SOFTMAX_ROWS) * vocabulary
+        softmax = 0 if recipe.decoding == "choose" else 10 * min(written, _SOFTMAX_ROWS) * vocabulary
         logits = 8 * written * vocabulary + softmax
         working = max(working, 0 if self.caches else rows * self._encoding(episode))
-        return {
-            "gradients": 4 * size.learning / self.shards,
+        passing = {
             "weights in 16 bits": 2 * size.learning * recipe.in_bf16 / self.shards,
             "activations": kept + working * (working > logits) + tokens * episode.tokens * self.weight,
             "logits": logits * (logits >= working),
         }
+        embedding = 4 * vocabulary * tower.width * (not recipe.lora_rank) * (1 + size.tied)
+        if embedding > sum(passing.values()):  # it comes last, when those are free again
+            passing = {"the embedding's new gradient": embedding}
+        return {"gradients": 4 * size.learning / self.shards, **passing}
 
     def flops(self, episode: EpisodeSize) -> dict[str, float]:
         recipe, size, tower, tokens = self.recipe, self.size, self.size.language, episode.tokens + episode.reread

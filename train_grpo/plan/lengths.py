@@ -93,7 +93,7 @@ class Script(StandIn):
     def _play(self, part: TrainingSet, count: int) -> list[list[_Exchange]]:
         part.play_with(self)
         if self._long:
-            part.policy = _Prolonged(part.policy, self._recipe)
+            part.policy = Prolonged(part.policy, self._recipe)
         indices = {part.drawn(draw) for draw in range(count)}
         if self._long and (wordiest := part.wordiest()) is not None:
             indices.add(wordiest)
@@ -116,7 +116,7 @@ class Script(StandIn):
         return self._pictures[shape]
 
 
-class _Prolonged(Policy):
+class Prolonged(Policy):
     """Keeps an episode going whatever was replied, where the benchmark's rules say how."""
 
     def __init__(self, policy: Policy, recipe: Recipe) -> None:
