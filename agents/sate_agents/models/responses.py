@@ -94,7 +94,7 @@ def read_completion(content: bytes, letters: str = "", words: Mapping[str, str] 
         if parts["other"] or not finish or not (reasoning or said_nothing):
             return Problem("retry", f"the reply holds no text {came}", usage=usage)
     logprobs = choice.get("logprobs")
-    probabilities = word_probabilities(logprobs, text, words or {}) or letter_probabilities(logprobs, text, letters)
+    probabilities = letter_probabilities(logprobs, text, letters) or word_probabilities(logprobs, text, words or {})
     details = {"content": message["content"]} if parts["other"] and len(came) < 20_000 else {}
     details |= {SIGNATURE: signature} if (signature := _signature(message)) else {}
     return Reply(text, reasoning, "cut_off" if at_limit else "ok", usage, probabilities, details)

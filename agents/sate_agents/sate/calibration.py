@@ -14,7 +14,7 @@ from sate_gym.sate.results.benchmark import finished_episodes
 
 THRESHOLDS = tuple(step / 100 for step in range(101))
 _SMOOTHING = 0.1
-"""A threshold is judged with its neighbours, out to about this share of all the views' scores."""
+"""A threshold is judged with its neighbours. This is their spread, as a share of all the views that were scored."""
 
 
 class Figures(NamedTuple):
@@ -80,7 +80,7 @@ class Survey:
         rewards = np.array([fmean(self.rewards(self.stops(threshold)).values()) for threshold in thresholds])
         scores = np.sort([score for walk in self._walks.values() for score in walk.scores])
         ranks = np.searchsorted(scores, thresholds, side="right") / len(scores)
-        weights = np.exp(-0.5 * ((ranks[:, None] - ranks) / (_SMOOTHING / 2)) ** 2)
+        weights = np.exp(-0.5 * ((ranks[:, None] - ranks) / _SMOOTHING) ** 2)
         smoothed = weights @ rewards / weights.sum(1)
         best = np.flatnonzero(np.isclose(smoothed, smoothed.max()))
         return thresholds[best[len(best) // 2]]

@@ -14,14 +14,14 @@ from sate_agents.policy import Episode
 from sate_agents.sate.side_questions import side_question
 from sate_agents.wrapper import PolicyLike, PolicyWrapper
 from sate_gym.core.errors import SettingError
-from sate_gym.core.images import Pixels
+from sate_gym.core.images import Pixels, trimmed
 from sate_gym.core.settings import Group
 from sate_gym.runs.records import Decision, Usage
 from sate_gym.sate.records import OPTION_LETTERS, Action, abstention_among
 
 Need = Literal["one", "any", "several", "all"]
 
-THRESHOLD = 0.5
+THRESHOLD = 0.43
 NEEDS: Mapping[str, Need] = {
     "Human Counting": "all",
     "Object Counting": "all",
@@ -34,6 +34,8 @@ NEEDS: Mapping[str, Need] = {
 }
 """The views that a task needs. Any other task needs `one`."""
 
+_ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
+_VISIBLE = "Is the thing that this question asks about visible in the picture? Answer yes or no."
 _LEAST = 1e-12
 """Keeps an option possible that one way of asking has ruled out."""
 
@@ -72,9 +74,10 @@ class Seek(PolicyWrapper):
         self._needs = {task.lower(): need for task, need in {**NEEDS, **own.seek_tasks}.items()}
 
     def configure(self, config: Config) -> Config:
+        for name, own in _ASKING.items():
+            if config.given.get(name, own) != own:
+                raise SettingError(f"seek: asks its model in a way of its own, so {name} cannot apply. Leave it out.")
         config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
-        if config.prompt != "letter" or config.choose_by == "letter":
-            raise SettingError("seek: has its own wording and scoring. Leave out prompt and choose_by.")
         local = isinstance(self.wrapped, str) and self.wrapped.strip().lower().startswith("hf:")
         return config.with_defaults(decoding="choose") if local else config
 
@@ -127,20 +130,21 @@ class Seek(PolicyWrapper):
         need = self._need(episode)
         yes = [one for one in factual if options[one].strip(" .").lower() == "yes"] if need == "any" else []
         sure = max(odds[one] for one in yes or factual)  # no single view shows that a thing is nowhere
-        visible = (said["visible"].probabilities or {}).get("A", 0.0) if "visible" in said else 0.0
-        return Look(round(_score(visible, sure), 6), {one: round(p, 6) for one, p in odds.items()}), said["letter"]
+        visible = said["visible"].probabilities if "visible" in said else None
+        score = _score(visible["A"], sure) if visible else 0.0
+        return Look(round(score, 6), {one: round(p, 6) for one, p in odds.items()}), said["letter"]
 
     def _questions(self, episode: Episode, views: Sequence[Pixels]) -> dict[str, Episode]:
         """Each begins with the pictures and the question, so a local model reads those once."""
         question, options = episode.observation["question"], _options(episode)
         letters = OPTION_LETTERS[: len(options)]
         listed = "".join(f"{letter}. {text}\n" for letter, text in zip(letters, options.values(), strict=True))
-        asks = {"letter": (f"Choices:\n{listed}Answer with the letter.", [f"Answer: {letter}" for letter in letters])}
+        asks = {"letter": (f"Choices:\n{listed}Answer with the letter.", list(letters))}
         if self.policy.settings.get("decoding") == "choose" and len(factual := _factual(options)) > 1:
             asks["words"] = "Give a very brief answer.", [options[letter] for letter in factual]
         if self._need(episode) != "all":  # only the whole ring shows a count
-            asks["visible"] = "Can you see it in this image? Answer yes or no.", ["Yes", "No"]
-        pictures = [_without_bars(view) for view in views]
+            asks["visible"] = _VISIBLE, ["Yes", "No"]
+        pictures = [trimmed(view) for view in views]  # a small model has no tokens to spare for black bars
         return {
             name: side_question(episode, f"{question}\n{text}", replies, pictures)
             for name, (text, replies) in asks.items()
@@ -167,7 +171,10 @@ class Seek(PolicyWrapper):
 
 
 def _score(visible: float, sure: float) -> float:
-    return visible * sure
+    """Their mean in log-odds, as a probability. No certainty of an answer outweighs a flat "not visible"."""
+    both = np.array([np.clip(visible, 1e-4, 1 - 1e-4), np.clip(sure, 0.01, 0.99)])
+    odds = np.sqrt(np.prod(both / (1 - both)))
+    return float(odds / (1 + odds))
 
 
 def _options(episode: Episode) -> dict[str, str]:
@@ -182,12 +189,3 @@ def _by_option(options: Iterable[str], probabilities: Mapping[str, float]) -> di
 def _factual(options: Mapping[str, str]) -> list[str]:
     declining = abstention_among([options.get(letter, "") for letter in OPTION_LETTERS])
     return [letter for letter in options if letter != declining]
-
-
-def _without_bars(view: Pixels) -> Pixels:
-    """The environment pads a picture of another shape with black, on which a small model would waste its few tokens."""
-    rows, columns = (np.flatnonzero(lit) for lit in (view.any(axis=(1, 2)), view.any(axis=0).any(axis=1)))
-    if not len(rows):
-        return view
-    top, left = (min(lit[0], size - 1 - lit[-1]) for lit, size in zip((rows, columns), view.shape, strict=False))
-    return view[top : view.shape[0] - top, left : view.shape[1] - left]
