@@ -69,7 +69,7 @@ class Recipe(Settings):
 
     @property
     def prompt_file(self) -> Path | None:
-        """The prompt's template, unless it is a built-in style."""
+        """The prompt's template or the authors' files, unless it is a built-in style."""
         location = self.declared["prompt"].mark(Location)
         return None if location and self.prompt.lower() in location.names else Path(self.prompt).expanduser()
 
@@ -146,6 +146,7 @@ def load_recipe(source: Recipe | str | os.PathLike[str], /, **overrides: Any) ->
     rules = training_rules(recipe.env)
     chosen = _given_by_user(recipe)
     recipe = recipe.updated({name: None for name in rules.foreign_settings() if name not in chosen}, quiet=True)
+    recipe = rules.completed(recipe)
     for problem in (*rules.conflicts(recipe), *_conflicts(recipe)):
         raise SettingError(problem)
     return recipe

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sate_agents.sate.prompts import is_authors, prompt_for
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import locked, read_json, read_text, write_json
 from sate_gym.core.settings import Location
 from sate_gym.runs.redaction import redacted
+from sate_gym.sate.paper.wording import TRAINING, present
 from train_grpo.batches import step_episodes, tied_to_passes
 from train_grpo.config import Recipe, as_json
 from train_grpo.settings import CONTENT, FREE, TINY
@@ -161,7 +163,9 @@ def _by_step(values: dict[str, Any], same_passes: bool) -> dict[str, Any]:
 
 
 def _prompt_fingerprint(recipe: Recipe) -> str:
-    """A built-in style's name, or a hash of a template file."""
+    """A built-in style's name, or a hash of the wording in its files."""
     if (file := recipe.prompt_file) is None:
         return str(recipe.prompt).lower()
+    if is_authors(recipe.prompt):
+        return prompt_for(recipe.config).fingerprint + "".join(one.checksum[:8] for one in present(file, [TRAINING]))
     return hashlib.sha256("\n".join(read_text(file).splitlines()).encode()).hexdigest()[:32]

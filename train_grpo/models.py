@@ -15,8 +15,11 @@ from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import formatter_for, reply_limit
 from sate_agents.models.local.weights import with_adapter
 from sate_agents.models.settings import Loading
+from sate_agents.sate.prompts import is_authors, prompt_for
 from sate_gym.core.errors import SettingError
+from sate_gym.core.files import write_bytes
 from sate_gym.core.settings import STORED
+from sate_gym.sate.paper import wording
 from train_grpo.config import Recipe
 from train_grpo.folder import MANIFEST, TRAINED_ON
 from train_grpo.forward.cpu_kernels import speed_up
@@ -101,7 +104,14 @@ def describe(formatter: Formatter, recipe: Recipe, folder: Path) -> None:
         settings["image_splitting"] = formatter.splitting
     if config.decoding == "generate":
         settings["max_tokens"] = reply_limit(config, formatter)
-    if template := recipe.prompt_file:
+    if (template := recipe.prompt_file) and is_authors(recipe.prompt):
+        for one in wording.present(template):
+            write_bytes(folder / wording.FOLDER / one.kind, one.content)
+        settings["prompt"] = wording.FOLDER
+        if prompt_for(config).reasons:  # the paper evaluates these at its own size and limit, whatever they learned at
+            own = {"image_size", "max_tokens", *{"image_splitting"} - config.given.keys()}
+            settings = {name: value for name, value in settings.items() if name not in own} | {"paper_variant": "grpo"}
+    elif template:
         shutil.copyfile(template, folder / PROMPT_FILE)
         settings["prompt"] = PROMPT_FILE
     store_settings(folder, **settings)
@@ -120,6 +130,11 @@ def _with_new_adapter(model: Any, recipe: Recipe) -> Any:
         for name, module in model.get_submodule(root).named_modules(prefix=root)
         if isinstance(module, nn.Linear) and not name.startswith(inside) and name.rpartition(".")[2] not in _ROUTERS
     ]
+    if recipe.lora_layers:
+        names = sorted({name.rpartition(".")[2] for name in targets})
+        targets = [name for name in targets if name.rpartition(".")[2] in recipe.lora_layers]
+        if unknown := [name for name in recipe.lora_layers if name not in names]:
+            raise SettingError(f"lora_layers names {unknown[0]}, but this model's are: {', '.join(names)}.")
     if not targets:
         raise SettingError(
             "An adapter needs the language model or the vision encoder in train_parts. Or set lora_rank=0."

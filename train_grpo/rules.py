@@ -43,6 +43,10 @@ class TrainingRules:
         if recipe.method == "single-turn":
             yield f"{self.env_id} has no single-turn reward. Set method=multi-turn."
 
+    def completed(self, recipe: Any) -> Any:
+        """The recipe with whatever follows from its data filled in."""
+        return recipe
+
     def foreign_settings(self) -> list[str]:
         """The settings that a built-in recipe may hold, and that mean nothing to this benchmark."""
         maker: Any = gym.spec(self.env_id).entry_point

@@ -201,6 +201,8 @@ class Adapter(Group, frozen=True):
     """The rank of the LoRA adapter. 0 trains the weights themselves."""
     lora_alpha: Annotated[Size, _ADAPTER] = 16
     """The adapter's output is scaled by this over the rank."""
+    lora_layers: Annotated[Annotated[list[str], Meta(min_length=1)] | None, _ADAPTER] = None
+    """Adapt only the linear layers of these names, as in `q_proj,v_proj`. By default all those of `train_parts`."""
     lora_dropout: Annotated[float, Meta(ge=0, lt=1), _ADAPTER] = 0.0
     """Dropout on the adapter's input, in the training pass only."""
 

@@ -16,7 +16,7 @@ def test_the_paper_recipe_has_the_published_settings():
     assert (paper.model, paper.config.image_size) == ("Qwen/Qwen2.5-VL-3B-Instruct", (640, 360))
     assert (paper.lora_rank, paper.lora_alpha, paper.lora_dropout) == (16, 16, 0.1)
     assert (paper.learning_rate, paper.steps, paper.warmup_steps, paper.kl_beta) == (1e-5, 300, 30, 0.005)
-    assert (paper.batch_size, paper.accumulation, paper.group_size, paper.config.max_tokens) == (2, 16, 8, 2048)
+    assert (paper.batch_size, paper.accumulation, paper.group_size, paper.config.max_tokens) == (2, 64, 8, 2048)
     assert (paper.val_every, paper.patience, paper.vllm_memory) == (30, 3, 0.4)
     assert paper.reward_weights == {"accuracy": 1.0, "format": 0.5, "action": 0.2}
 
@@ -90,4 +90,4 @@ def test_a_setting_that_nothing_uses_is_named():
     recipe = load_recipe("multi-turn", action_weight=0.9, lora_rank=0, lora_alpha=8, box_format="xyxy-1000", kl_beta=1)
     named = {name for message in unused_settings(recipe) for name in recipe.given if f"uses {name}" in message}
     assert named == {"action_weight", "lora_alpha", "box_format"}
-    assert not list(unused_settings(load_recipe("paper", method="multi-turn")))
+    assert not list(unused_settings(load_recipe("paper", method="multi-turn", prompt="think")))

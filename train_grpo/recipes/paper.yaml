@@ -3,8 +3,11 @@ model: Qwen/Qwen2.5-VL-3B-Instruct
 method: single-turn
 data: SATE-Bench
 image_size: 640x360
-prompt: think
+prompt: paper  # the authors', from beside the data; on generated scenes, our think
+paper_variant: grpo
 max_tokens: 2048
+train_parts: language,vision  # the paper's layer names also match the MLPs of Qwen2.5-VL's vision encoder
+lora_layers: q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj
 lora_rank: 16
 lora_alpha: 16
 lora_dropout: 0.1

@@ -9,6 +9,7 @@ from sate_gym.sate.records import Action
 from train_grpo.config import Recipe
 from train_grpo.data import TrainingSet
 from train_grpo.rules import TrainingRules
+from train_grpo.sate.prompts import with_prompts
 from train_grpo.sate.single_turn import first_prompt, open_single_turn
 
 
@@ -18,6 +19,9 @@ class ActiveRules(TrainingRules):
         "it declares no split, so it may hold SATE-Bench's evaluation questions, which their licence keeps out of "
         'training. Give each record of your own a "split", or use `sate-gym data episodes` or generated:lifelike/train.'
     )
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        return with_prompts(recipe)
 
     def conflicts(self, recipe: Recipe) -> Iterator[str]:
         if recipe.decoding == "choose" and recipe.prompt.lower() == "think":

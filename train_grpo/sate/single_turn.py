@@ -17,7 +17,7 @@ from sate_agents.config import STORED_FILE
 from sate_agents.policy import Episode
 from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
-from sate_agents.sate.prompts import Prompt
+from sate_agents.sate.prompts import is_authors, prompt_for
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import read_text, replacing, write_json
 from sate_gym.core.images import Pixels, Size, fit, load_rgb
@@ -29,6 +29,7 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.sate.data.question_files import DataFile, find_files, read_training_rows
 from sate_gym.sate.env import IMAGE_SIZE
+from sate_gym.sate.paper.wording import TRAINING, locate, read_wording
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
 from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options, labelled_rollout
@@ -129,6 +130,9 @@ class Rows(TrainingSet):
         config, own = self.recipe.config, ROW_PROMPTS / f"{self.recipe.prompt.lower()}.jinja"
         if self.recipe.prompt_file is None:
             config = config.replace(prompt=own)
+        elif is_authors(self.recipe.prompt):
+            read_wording(self.recipe.prompt_file, TRAINING)  # says how to get it, if it is absent
+            config = config.replace(prompt=locate(self.recipe.prompt_file, TRAINING))
         self.model, self.policy = model, make_policy(model, self.recipe.env, config)
 
     def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
@@ -236,7 +240,7 @@ def format_reward(reply: str, reasons: bool, opened: str = "") -> float:
 def first_prompt(recipe: Recipe) -> str:
     """The words that a model is told on the first turn of a sample question."""
     view = {"image": np.zeros((1, 1, 3), np.uint8), "num_views": 4, "question": "?", "options": tuple("12345")}
-    prompt = Prompt(recipe.prompt, think_tag=recipe.think_tag)
+    prompt = prompt_for(recipe.config)
     return "".join(message.text for message in prompt.conversation(Episode([view], [{}], 2)))
 
 

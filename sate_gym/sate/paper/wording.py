@@ -7,7 +7,7 @@ import json
 import shlex
 import urllib.request
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from string import Formatter
 from typing import Literal, NamedTuple
@@ -140,9 +140,9 @@ def read_wording(path: Path, kind: str) -> Wording:
     return Wording(kind, read_bytes(file, MAX_BYTES), file)
 
 
-def present(path: Path) -> Iterator[Wording]:
-    """The wording of each file that there is."""
-    return (read_wording(path, kind) for kind in CHECKSUMS if locate(path, kind))
+def present(path: Path, kinds: Iterable[str] = tuple(CHECKSUMS)) -> Iterator[Wording]:
+    """The wording of each of these files that there is."""
+    return (read_wording(path, kind) for kind in kinds if locate(path, kind))
 
 
 def beside_data(questions: Path) -> Path:
