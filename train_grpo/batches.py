@@ -50,8 +50,8 @@ def check_batches(recipe: Recipe, processes: int) -> None:
         near = math.lcm(recipe.batch_size, recipe.group_size, processes)
         larger = math.ceil(episodes / near) * near // recipe.batch_size
         raise SettingError(
-            f"{step}, and {processes} processes cannot share them evenly. Use {pass_size(both, 1, processes)} of "
-            f"them, or take a larger step with accumulation={larger}."
+            f"{step}, and {processes} processes cannot share them evenly. Use {pass_size(both, 1, processes)} "
+            f"processes, or take a larger step with accumulation={larger}."
         )
     if warm_examples(recipe) % processes:
         size = math.ceil((recipe.warm_batch_size or recipe.batch_size) / processes) * processes

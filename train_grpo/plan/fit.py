@@ -21,7 +21,7 @@ class Fit(NamedTuple):
     """How many episodes a validation has in flight. They may be longer than those that are trained on."""
     estimate: Estimate
     changes: list[str]
-    """A phrase for each size that was lowered for lack of memory."""
+    """A phrase for each thing that was changed for lack of memory."""
 
 
 def room(recipe: Recipe, gpus: Gpus) -> float:
@@ -31,17 +31,21 @@ def room(recipe: Recipe, gpus: Gpus) -> float:
 
 def fit(recipe: Recipe, size: ModelSize, lengths: Lengths, gpus: Gpus) -> Fit:
     """The largest passes and the most episodes in flight, up to the recipe's, that fit at the episodes' full length."""
-    asked, tied = in_passes(recipe, gpus.processes), tied_to_passes(recipe)
+    asked, tied, merging = in_passes(recipe, gpus.processes), tied_to_passes(recipe), recipe.merge_adapter
 
-    def largest(name: str, limit: int, phase: str) -> int:
+    def largest(name: str, limit: int, phase: str, **other: bool) -> int:
         def fits(value: int) -> bool:
-            needs = _needs(_with(recipe, name, value), size, lengths, gpus)
+            needs = _needs(_with(recipe.replace(**other), name, value), size, lengths, gpus)
             return phase not in needs.phases or needs.during(phase) <= room(recipe, gpus)
 
         return _largest(fits, limit)
 
     if (least := _least(recipe, size, lengths, gpus)).peak > room(recipe, gpus):
         raise SettingError(_too_large(recipe, size, lengths, gpus, least))
+    sampled = min(recipe.rollout_batch, round_episodes(recipe) // gpus.processes)
+    merged, unmerged = (largest("rollout_batch", sampled, "sampling", merge_adapter=on) for on in (merging, False))
+    if not recipe.vllm and (2 * merged < unmerged or not largest("rollout_batch", 1, "validation")):
+        recipe = recipe.replace(merge_adapter=False)  # a token then takes about twice as long
     fitted = in_passes(recipe, gpus.processes, largest("batch_size", asked.batch_size, "learning"))
     if tied and fitted.batch_size < asked.batch_size:
         raise SettingError(
@@ -54,13 +58,14 @@ def fit(recipe: Recipe, size: ModelSize, lengths: Lengths, gpus: Gpus) -> Fit:
         pass_size(taught, gpus.processes, n) for n in (largest("warm_batch_size", wanted, "the warm start"), wanted)
     ]
     sizes = {
-        "episodes in a pass": (fitted.batch_size, asked.batch_size),
-        "episodes in flight": (in_flight, recipe.rollout_batch),
-        "episodes in flight in validation": (validating, recipe.rollout_batch),
-        "episodes in a pass of the warm start": warm,
+        "passes of {}": (fitted.batch_size, asked.batch_size),
+        "{} in flight": (in_flight, recipe.rollout_batch),
+        "validation with {} in flight": (validating, recipe.rollout_batch),
+        "a warm start with passes of {}": warm,
     }
     fitted = fitted.replace(rollout_batch=in_flight, warm_batch_size=warm[0])
-    changes = [f"{name}: {now} instead of {before}" for name, (now, before) in sizes.items() if now < before]
+    changes = [f"{name.format(now)} instead of {before}" for name, (now, before) in sizes.items() if now < before]
+    changes += ["the adapter is not merged for sampling"] * (merging and not recipe.merge_adapter)
     return Fit(fitted, validating, _needs(fitted, size, lengths, gpus, validating), changes)
 
 
@@ -75,8 +80,9 @@ def _needs(recipe: Recipe, size: ModelSize, lengths: Lengths, gpus: Gpus, valida
 
 
 def _least(recipe: Recipe, size: ModelSize, lengths: Lengths, gpus: Gpus) -> Estimate:
-    """With one episode at a time."""
-    return _needs(in_passes(recipe, 1, 1).replace(rollout_batch=1, warm_batch_size=1), size, lengths, gpus)
+    """With one episode at a time, and no merged copy of the adapter unless vLLM is to be handed one."""
+    least = {"rollout_batch": 1, "warm_batch_size": 1, "merge_adapter": recipe.merge_adapter and recipe.vllm}
+    return _needs(in_passes(recipe, 1, 1).replace(**least), size, lengths, gpus)
 
 
 def _largest(fits: Callable[[int], bool], limit: int) -> int:
@@ -107,7 +113,7 @@ def _cures(recipe: Recipe, size: ModelSize, lengths: Lengths, gpus: Gpus) -> Ite
     def enough(own: Recipe = recipe, model: ModelSize = size, episodes: Lengths = lengths, on: Gpus = gpus) -> bool:
         return _least(own, model, episodes, on).peak <= room(recipe, gpus)
 
-    settings = {"activation_checkpointing": True, "merge_adapter": False, "bf16": True, "vllm": False, "kl_beta": 0}
+    settings = {"activation_checkpointing": True, "bf16": True, "vllm": False, "kl_beta": 0}
     for name, value in (settings | ({"quantization": "4bit"} if recipe.lora_rank else {"lora_rank": 16})).items():
         changed = recipe.replace(**{name: value})
         possible = name != "bf16" or gpus.kind.bfloat16

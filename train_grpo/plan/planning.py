@@ -47,7 +47,7 @@ def fit_to_own_gpus(recipe: Recipe, data: Data, processes: int) -> Recipe:
     fitted = fit(recipe, size, script.longest(trial, plan_warm_start(unrewarded, trial)), gpus)
     say(f"At the episodes' full length, this needs {fitted.estimate.peak / GIB:.1f} GiB on each GPU of {gpus}.")
     for change in fitted.changes:
-        say(f"Lowered to fit, {change}. A step holds the same episodes.")
+        say(f"To fit: {change}. A step holds the same episodes.")
     for questions in data.sets:
         questions.in_flight = fitted.recipe.rollout_batch if questions is data.training else fitted.validating
     return fitted.recipe

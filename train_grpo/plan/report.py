@@ -16,6 +16,8 @@ from train_grpo.plan.gpus import GIB, Gpus
 
 _MATRIX_SHARE, _MEMORY_SHARE = 0.35, 0.4
 """Of the maker's rates, what training is taken to reach in its passes, and while it writes token by token."""
+_LAUNCH_SECONDS = 0.0007
+"""For each layer and token, where the host launches the kernels one by one and cannot replay them as a graph."""
 _COUNTED_DRAWS = 5000
 
 
@@ -81,7 +83,7 @@ def _step(recipe: Recipe, fit: Fit, gpus: Gpus) -> Iterator[str]:
         passes = _several(own.accumulation // gpus.processes, "pass", "passes")
         in_flight = min(own.rollout_batch, round_episodes(recipe) // gpus.processes)
         yield f"each process has {in_flight} in flight, and then takes {passes} of {own.batch_size}"
-    yield from (f"lowered to fit, {change}" for change in fit.changes)
+    yield from (f"to fit: {change}" for change in fit.changes)
 
 
 def _memory(recipe: Recipe, needs: Estimate, gpus: Gpus) -> Iterator[str]:
@@ -112,23 +114,24 @@ def _arithmetic(size: ModelSize, lengths: Lengths, shortest: EpisodeSize | None,
         sampled = estimate(recipe, size, validated, sharded=gpus.sharded).flops["sampling"] / episodes
         flops = recipe.steps * step + validations * recipe.val_questions * sampled
         line = f"if {words}: {step:.1e} FLOP a step, {flops:.1e} in all"
-        if recipe.in_bf16 and kind.teraflops and kind.terabytes:
-            read = recipe.steps * _read_in_writing(size, trained, episodes / gpus.processes, recipe.rollout_batch)
-            read += validations * _read_in_writing(
-                size, validated, recipe.val_questions / gpus.processes, fit.validating
-            )
-            seconds = flops / (gpus.processes * kind.teraflops * _MATRIX_SHARE) + read / (
-                kind.terabytes * _MEMORY_SHARE
-            )
-            line += f", roughly {duration(seconds / 1e12)}"
+        if recipe.in_bf16 and kind.teraflops:
+            seconds = flops / (gpus.processes * kind.teraflops * 1e12 * _MATRIX_SHARE)
+            seconds += recipe.steps * _writing(recipe, size, trained, episodes, recipe.rollout_batch, gpus)
+            seconds += validations * _writing(recipe, size, validated, recipe.val_questions, fit.validating, gpus)
+            line += f", roughly {duration(seconds)}"
         yield line
 
 
-def _read_in_writing(size: ModelSize, episode: EpisodeSize, count: float, in_flight: int) -> float:
-    """The bytes that a GPU reads to write so many episodes' replies: the weights and the KV cache, for each token."""
-    tower, tokens = size.language, episode.written - episode.replies
-    weights = 2 * (tower.active + tower.width * size.vocabulary) * math.ceil(count / in_flight)
-    return float(tokens * (weights + count * episode.tokens / 2 * tower.layers * 4 * tower.keys))
+def _writing(recipe: Recipe, size: ModelSize, episode: EpisodeSize, count: int, in_flight: int, gpus: Gpus) -> float:
+    """The seconds that so many episodes' replies take. For each token, a GPU reads the weights and the KV cache."""
+    tower, own = size.language, math.ceil(count / gpus.processes)
+    cache = min(own, in_flight) * episode.tokens / 2 * tower.layers * 4 * tower.keys
+    read = 2 * (tower.active + tower.width * size.vocabulary) + cache
+    each = read / ((gpus.kind.terabytes or math.inf) * 1e12 * _MEMORY_SHARE)
+    replayed = size.caches and not (gpus.sharded or recipe.quantization or size.stored_bits)
+    if not (replayed or recipe.vllm or recipe.vllm_url):
+        each = max(each, tower.layers * _LAUNCH_SECONDS)
+    return float((episode.written - episode.replies) * math.ceil(own / in_flight) * each)
 
 
 def _validations(recipe: Recipe) -> int:

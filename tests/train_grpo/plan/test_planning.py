@@ -121,6 +121,8 @@ def test_less_memory_gives_smaller_passes_of_the_same_step():
     assert not roomy.changes and (roomy.recipe.batch_size, roomy.recipe.rollout_batch) == (2, 32)
     assert (tight.recipe.batch_size, tight.recipe.accumulation) == (1, 32) and 1 < tight.recipe.rollout_batch < 32
     assert 0.85 * 23 * GIB < tight.estimate.peak <= 0.9 * 23 * GIB
+    crowded = fitted(QWEN3_VL_8B, "A100-40GB").recipe
+    assert tight.recipe.merge_adapter and not crowded.merge_adapter and crowded.rollout_batch > 8
     with pytest.raises(SettingError, match="set batch_size=1 and accumulation=32"):
         fitted(QWEN2_5_VL_3B, "RTX4090", entropy_bonus=0.01)
 
@@ -157,5 +159,5 @@ def test_training_takes_the_passes_that_fit_and_calls_no_reward_to_find_them(sma
     monkeypatch.setattr(trainer, "run_grpo", run_grpo)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path)
-    assert taken == [(2, 4)] and not calls and "episodes in a pass: 2 instead of 4" in capsys.readouterr().err
+    assert taken == [(2, 4)] and not calls and "passes of 2 instead of 4" in capsys.readouterr().err
     assert json.loads((tmp_path / "training.json").read_text())["recipe"]["batch_size"] == 4
