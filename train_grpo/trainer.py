@@ -113,7 +113,7 @@ class EpisodeTrainer(GRPOTrainer):
             )
         if self.ref_model is not None and not self.is_fsdp_enabled:
             precision.round_like_policy(self.ref_model)
-        self._passes = Passes(self._score, self.is_fsdp_enabled)
+        self._passes = Passes(self._score, self.is_fsdp_enabled, say)
         Progress("GRPO step", self)
         self.actor.join(self.accelerator, getattr(self, "vllm_generation", None))
         self.use_vllm = self.actor.with_vllm  # from here on, it only turns the importance correction on

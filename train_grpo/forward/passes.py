@@ -16,7 +16,6 @@ from sate_agents.models.local.model import is_out_of_memory
 from sate_agents.models.local.prefix_cache import length
 from sate_gym.core.errors import SateGymError
 from train_grpo.forward.log_probs import Trace
-from train_grpo.logs import say
 
 T = TypeVar("T")
 Scores = Sequence[torch.Tensor]
@@ -52,10 +51,13 @@ class Passes:
     Args:
         score: Runs a model on some episodes.
         sharded: Whether every pass needs all the processes, so that none can be repeated by one alone.
+        say: Tells the user.
     """
 
-    def __init__(self, score: Callable[[Any, Sequence[Trace]], Scores], sharded: bool) -> None:
-        self._score, self._sharded = score, sharded
+    def __init__(
+        self, score: Callable[[Any, Sequence[Trace]], Scores], sharded: bool, say: Callable[[str], None]
+    ) -> None:
+        self._score, self._sharded, self._say = score, sharded, say
         self._most_tokens = sys.maxsize
         self._taken: list[tuple[Sequence[Trace], Scores]] = []
         """The step's passes so far, each with the scores that the loss was given."""
@@ -84,7 +86,7 @@ class Passes:
                 (own, loose.grad[tokens]) for own, loose in zip(scores, given, strict=True) if loose.grad is not None
             ]
             del scores  # entropies that the loss did not use would keep every softmax, and the logits, until the end
-            torch.autograd.backward(*zip(*used, strict=True))
+            torch.autograd.backward([own for own, _ in used], [gradient for _, gradient in used])
             return True
 
         due = self._taken[-1:]
@@ -118,7 +120,7 @@ class Passes:
         if len(failed) == 1:
             raise does_not_fit(f"learning from one episode alone, of {size:,} tokens", "activation_checkpointing=true")
         self._most_tokens = size * 3 // 4
-        say(f"Out of memory. Passes of over {self._most_tokens:,} tokens now go in pieces, for the same gradient.")
+        self._say(f"Out of memory. Passes over {self._most_tokens:,} tokens now go in pieces, for the same gradient.")
 
 
 def average_gradients(model: Any) -> None:
