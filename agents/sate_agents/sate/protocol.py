@@ -93,11 +93,11 @@ def _reading(policy: ChatPolicy, spec: str) -> Iterator[str]:
     if prompt.authors and prompt.last_turn != grpo:
         yield departure("last_turn", prompt.last_turn, grpo)
     rule = "official-grpo" if grpo or prompt.style == "think" else "official"
-    if settings["parser"] != rule:
-        yield departure("parser", settings["parser"], rule)
-    if settings["reader"]:
+    if settings.get("parser") != rule:
+        yield departure("parser", settings.get("parser"), rule)
+    if policy.reader:
         wording = prompt.authors and prompt.authors.reader_wording
-        if not str(settings["reader"]).endswith(READER):
+        if not str(settings.get("reader")).endswith(READER):
             yield f"reader: another model than {READER}"
         elif not (wording and wording.published):
             yield "reader: it is not asked in the authors' words"
