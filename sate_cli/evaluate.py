@@ -43,8 +43,9 @@ def evaluate(
         str,
         Option(
             metavar="SPEC",
-            help="A model, such as hf:MODEL, openai:MODEL, gemini:MODEL or vllm:MODEL; a baseline (random, oracle, "
-            "sweep, never-move, fixed:K); or py:FILE:NAME. For SVAG, also track:MODEL, track:ranked and track:all.",
+            help="A model, such as hf:MODEL, openai:MODEL, gemini:MODEL or vllm:MODEL; seek: before a model, to make "
+            "it look for the answer; a baseline (random, oracle, sweep, never-move, fixed:K); or py:FILE:NAME. "
+            "For SVAG, also track:MODEL, track:ranked and track:all.",
         ),
     ],
     env: Annotated[
