@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -121,7 +122,7 @@ def test_the_gpu_s_number_format_trains_too(small, curves, tmp_path):
 
 @pytest.mark.slow
 def test_two_processes_play_uneven_episodes_and_learn_what_one_does(small, curves, tmp_path):
-    settings = {"steps": 2, "val_questions": 5, "batch_size": 3, "group_size": 4, "max_turns": 8}
+    settings = {"steps": 2, "val_questions": 5, "batch_size": 3, "group_size": 4, "max_turns": 8, "val_every": 1}
     train(small(accumulation=4, **settings), tmp_path / "one")
     (tmp_path / "recipe.json").write_text(json.dumps(small(accumulation=4, **settings).flat()))
     launch = [
@@ -143,6 +144,14 @@ def test_two_processes_play_uneven_episodes_and_learn_what_one_does(small, curve
         assert [step[name] for step in two["training"]] == pytest.approx([step[name] for step in one["training"]], 1e-3)
     assert two["validation"][0] == pytest.approx(one["validation"][0])
     assert learned(tmp_path / "two/best")
+    shutil.rmtree(tmp_path / "two/checkpoint-2")
+    train(small(accumulation=4, **settings), tmp_path / "two")  # one process takes over from the two
+    resumed = curves(tmp_path / "two")["training"]
+    assert [step["grad_norm"] for step in resumed] == pytest.approx(
+        [step["grad_norm"] for step in one["training"]], 1e-3
+    )
+    adapters = (load_file(tmp_path / name / "checkpoint-2/adapter_model.safetensors") for name in ("one", "two"))
+    torch.testing.assert_close(*adapters, atol=2e-3, rtol=0)
 
 
 def test_two_processes_under_fsdp_learn_what_one_does(small, curves, tmp_path):
