@@ -166,7 +166,7 @@ def run_figures(run: Run, by: Groupings = None) -> dict[str, Any]:
     if rewards:
         labelled = {(score.dataset, score.video_name) for score in scores if score.strict}
         # Where a query's boxes were never supplied, every right box would count as a false one.
-        known = [score for score in scores if score.official and (score.strict or not score.box_free)]
+        known = [score for score in scores if score.official and (score.strict or not score.referents)]
         with_boxes = [score for score in known if (score.dataset, score.video_name) in labelled]
         figures = {**official_report(with_boxes, by=by), "strict": strict_report(with_boxes, by=by)}
     if windows_alone := [score for score in scores if score.box_free and not score.official]:

@@ -84,7 +84,10 @@ def from_rig(
             with replacing(out / "benchmark" / ring[view]) as scratch:
                 picture.save(scratch, "PNG", compress_level=3)
     if black := sorted({name for levels in brightest for name in black_among(levels)}):
-        _warn(f"{', '.join(black)} gave a black picture where other cameras did not. Look at the rings before use.")
+        raise DataError(
+            f"{rig}: {', '.join(black)} gave a black picture where other cameras did not, so no questions were made. "
+            "Choose other --frames, or leave the camera out of --order. Convert 10-bit or 12-bit pictures to 8 bits."
+        )
     shown: dict[str, dict[str, Any]] = {
         "active": {"active_init_view": 1},
         "passive": {"passive_views": list(range(1, len(names) + 1))},
@@ -146,7 +149,8 @@ def _ordered(
         )
     matched = {name for names in listed.values() for name in names}
     if unused := [name for name in poses if name not in matched]:
-        _warn(f"{rig}: has no recording for {quoted(unused, 100)} of {calibrations[0].name}, so the ring lacks them.")
+        message = f"{rig}: has no recording for {quoted(unused, 100)} of {calibrations[0].name}, so the ring lacks it."
+        warnings.warn(message, SateGymWarning, stacklevel=3)
     turns = {name: orientation_of(path) for name, path in recordings.items()}
     return clockwise_pictures({name: poses[listed[name][0]] for name in cameras}, turns, up)
 
@@ -171,7 +175,3 @@ def _blank(index: int, setting: str, scene: str, ring: list[str]) -> dict[str, A
         "num_views": len(ring),
         "image_paths": ring,
     }
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SateGymWarning, stacklevel=3)

@@ -85,10 +85,10 @@ def mot_lines(tracks: Iterable[Track]) -> Iterator[str]:
 
 def _distractors(path: Path, classes: NDArray[np.float64]) -> Sequence[int]:
     """Annotation tools such as CVAT number a project's own classes from 1, and name them in a file."""
-    if (labels := next((one for one in path.parent.glob("*") if one.name.lower() == _LABELS), path)) != path:
-        lines = [line for line in read_text(labels, _MAX_LABEL_BYTES).splitlines() if line.strip(' \t,;"')]
-        names = (re.sub(r"[\W_]+", "", line.lower()) for line in lines)
-        return [number for number, name in enumerate(names, 1) if name in _DISTRACTOR_NAMES]
+    for labels in (one for one in path.parent.glob("*") if one.name.lower() == _LABELS and one != path):
+        lines = (re.sub(r"[\W_]+", "", line.lower()) for line in read_text(labels, _MAX_LABEL_BYTES).splitlines())
+        if names := list(filter(None, lines)):
+            return [number for number, name in enumerate(names, 1) if name in _DISTRACTOR_NAMES]
     return DISTRACTORS if ((classes >= 1) & (classes <= _LAST_CLASS)).all() else ()
 
 

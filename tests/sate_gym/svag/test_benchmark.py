@@ -187,3 +187,16 @@ def test_a_video_without_boxes_is_in_no_figure_and_makes_the_result_partial(anno
     assert some.metrics["overall"] == whole.metrics["overall"]
     for table in build_tables(read_entries([some.folder])):
         assert table.rows[0].episodes == 2 and "only 2 of 4 queries" in table.partial[0]
+
+
+def test_a_query_whose_boxes_are_not_known_is_in_no_figure(annotations, tmp_path):
+    content = json.loads(annotations.read_text())
+    first, second = content["datasets"][0]["queries"]
+    second |= {"video_name": first["video_name"], "query": "Other words"}
+    for track in second["tracks"]:
+        track["spatial"] = []
+    (tmp_path / "q.json").write_text(json.dumps({"queries": [first, second]}))
+    both, alone = (
+        run(rough, tmp_path / "q.json", tmp_path / str(n), videos=str(annotations.parent), limit=n) for n in (2, 1)
+    )
+    assert both.metrics["partial"] and both.metrics["overall"] == alone.metrics["overall"]

@@ -98,7 +98,7 @@ class Checkpoint:
         if os.environ.get("TORCH_CUDNN_SDPA_ENABLED") != "1":  # it has given wrong results on recent GPUs
             torch.backends.cuda.enable_cudnn_sdp(False)
         with self._explained(), without_progress_bars():
-            return load_whole(self._model_class, self.base, dtype=dtype, device_map=device, **self._trust, **options)
+            return load_whole(self._model_class, self.base, dtype=dtype, device_map=device, **(options | self._trust))
 
     def _quantizing(self, quantization: str, dtype: str) -> Any:
         if self.quantized_with:

@@ -46,14 +46,16 @@ class WholeOptions:
 
     def scores(self, logits: torch.Tensor) -> dict[str, torch.Tensor]:
         """Each letter's log-probability, but for a constant. `logits` has a row for each of `beginnings`."""
-        after = dict(zip(self._continued, logits.float().log_softmax(1), strict=True))
+        after: dict[Tokens, torch.Tensor] = dict(zip(self._continued, logits.float().log_softmax(1), strict=True))
 
         def spelled(tokens: Tokens) -> torch.Tensor:
-            total = torch.stack([after[tokens[:count]][token] for count, token in enumerate(tokens)]).sum()
+            total: torch.Tensor = torch.stack(
+                [after[tokens[:count]][token] for count, token in enumerate(tokens)]
+            ).sum()
             if tokens not in after:
                 return total
             going_on = torch.tensor(self._continued[tokens], device=total.device)  # or "10" could never beat "1"
-            return total + after[tokens].index_fill(0, going_on, -1e9).logsumexp(0)
+            return total + torch.logsumexp(after[tokens].index_fill(0, going_on, -1e9), 0)
 
         def any_of(spellings: Sequence[Tokens]) -> torch.Tensor:
             return torch.stack([spelled(tokens) for tokens in spellings]).logsumexp(0)

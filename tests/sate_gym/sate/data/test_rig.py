@@ -154,7 +154,7 @@ def test_a_picture_that_cannot_be_read_is_not_passed_over(rig, tmp_path):
     assert from_rig(tmp_path / "stills", tmp_path / "out", order=["a", "c"]).order == ["a", "c"]
 
 
-def test_a_black_camera_draws_a_warning(rig, tmp_path):
+def test_a_black_camera_is_refused(rig, tmp_path):
     Image.new("RGB", (32, 18), "white").save(rig / "north/0.PNG")
-    with pytest.warns(SateGymWarning, match="east gave a black picture"):
+    with pytest.raises(DataError, match="east gave a black picture"):
         from_rig(rig, tmp_path / "out", order=["north", "east"])

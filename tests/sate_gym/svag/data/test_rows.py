@@ -74,6 +74,11 @@ def test_an_id_that_covers_several_videos_or_wordings_gives_a_query_for_each(tmp
     assert found == [(1, "a", "Opens", [1]), (3, "b", "Opens", [2, 5]), (2, "b", "Leaves", [3]), (4, "a", "Shuts", [4])]
 
 
+def test_excels_plain_csv_keeps_its_accents(tmp_path):
+    (tmp_path / "r.csv").write_bytes(as_csv([{**ROWS[0], "Language Query": "Leaves the café’s door"}]).encode("cp1252"))
+    assert read_annotations(tmp_path / "r.csv")[0].text == "Leaves the café’s door"
+
+
 def test_an_unquoted_comma_is_refused(tmp_path):
     (tmp_path / "r.csv").write_text(as_csv(ROWS).replace('"', ""))
     with pytest.raises(DataError, match="line 2: has more cells"):
