@@ -25,6 +25,7 @@ from sate_gym.core.sources import DataSummary, scheme_of
 from sate_gym.runs.episode_set import EpisodeSet, interleaved
 from sate_gym.runs.records import EpisodeRecord
 from sate_gym.runs.registration import BENCHMARKS, canonical_id
+from sate_gym.runs.stored import SCORING_RULE
 from train_grpo.config import Recipe
 from train_grpo.rewards import ENVIRONMENT, UserRewards, checked_reward
 from train_grpo.rules import training_rules
@@ -72,6 +73,7 @@ class TrainingSet(ABC):
     episodes: EpisodeSet
     splits: frozenset[str] | None = None
     wrappers: Sequence[str] = ()
+    scoring_rule: int | None = None
     is_split = False
 
     def __init__(self, recipe: Recipe, summary: DataSummary, indices: Sequence[int] | None) -> None:
@@ -180,6 +182,7 @@ class Episodes(TrainingSet):
         (self.benchmark,) = self.episodes.parts
         super().__init__(recipe, self.episodes.summary, self._rules.rewardable(self.benchmark))
         self.splits, self.wrappers = frozenset(self.benchmark.splits), self.episodes.settings.get("wrappers", ())
+        self.scoring_rule = self.episodes.settings.get(SCORING_RULE)
 
     def scene(self, index: int) -> Hashable | None:
         return self._rules.scene(self.benchmark, index)
@@ -270,6 +273,7 @@ class Data:
             "training_data": self.training.summary.fingerprint,
             "validation_data": [questions.summary.fingerprint for questions in self.sets[1:]],
             "env": canonical_id(self.training.recipe.env),
+            SCORING_RULE: self.training.parts[0].scoring_rule,
             "wrappers": list(self.training.wrappers) or None,
             "rewards": self.training.user_rewards.described() or None,
         }

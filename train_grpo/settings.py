@@ -164,7 +164,7 @@ class WarmStart(Group, frozen=True):
     warm_move_rate: Annotated[Share, _MOVING] = 0.75
     """The chance of moving that `answering` and the tiny model's warm start teach, whatever has been seen."""
     demonstrate: Annotated[Literal["grounding", "judge", "crop-judge"], _DEMONSTRATIONS] = "grounding"
-    """What an SVAG warm start teaches: to answer directly, or to judge for `track:` without a ranker or with one."""
+    """What an SVAG warm start teaches: to answer directly, or to judge for `track:`, which both other values mean."""
     judge_tracks: Annotated[Name | None, CONTENT, _DEMONSTRATIONS] = None
     """The candidates that the judge is taught on, as `tracks` takes them. By default, the true tracks."""
     tiny_scenes: Annotated[int, Meta(ge=8, le=10**5), _TINY] = 3000

@@ -113,7 +113,9 @@ def stored_config(path: Path) -> Config:
     content = read_json(path, MAX_SETTINGS_BYTES)
     if not isinstance(content, dict) or str(content.get("format")) != str(STORED_FORMAT):
         raise DataError(f"{path}: is not in format {STORED_FORMAT}. Upgrade sate-gym, or delete the file.")
-    stored = Config().updated(content.get("settings") or {}, path, quiet=True)
+    if isinstance(settings := content.get("settings") or {}, dict):
+        settings.pop("zoom", None)  # 0.2.0 stored it for a judge of whole frames
+    stored = Config().updated(settings, path, quiet=True)
     if foreign := stored.given.keys() - Config.marked(STORED):
         raise DataError(f"{path}: a checkpoint may not set {min(foreign)}. Remove it from the file.")
     return stored

@@ -21,6 +21,7 @@ from sate_gym.runs.records import CODE, Manifest
 from sate_gym.runs.run import EPISODES, FAILURES, METRICS, PENDING, Run, holds_work
 from sate_gym.runs.stored import (
     MANIFEST,
+    SCORING_RULE,
     as_far_as_recorded,
     began_under_earlier_rules,
     check_current_rules,
@@ -77,6 +78,11 @@ def check_resumable(
     ]
     if sum(index in run for index in plan) < len(run):
         changes.append(f"limit (the folder holds episodes beyond the {len(plan):,} now asked for)")
+    if differing.keys() == {SCORING_RULE}:
+        raise OtherRunError(
+            f"{run.folder}: holds a run that was scored by an earlier rule.",
+            f"run `sate-gym rescore {run.folder} --out NEW`, which calls no model, and go on with --out NEW.",
+        )
     if changes:
         raise OtherRunError(f"{run.folder}: holds a run that differs in {'; '.join(changes)}.")
     if differing and not edited:
@@ -99,8 +105,8 @@ def continues(folder: Path, wanted: Manifest, episodes: EpisodeSet) -> bool:
     with suppress(SateGymError):
         kept = read_manifest(folder)
         differing = differences(kept, wanted)
-        if began_under_earlier_rules(kept, wanted):
-            return not Run(folder).complete  # `check_folder` then says why it cannot be resumed
+        if began_under_earlier_rules(kept, wanted) or differing.keys() == {SCORING_RULE}:
+            return not Run(folder).complete  # a check then says why it cannot be resumed
         if differing.keys() == {"data"} and kept.data.name == wanted.data.name:
             return _only_unseen_pictures_changed(Run(folder), episodes)
         if differing.keys() == {_LIMIT}:

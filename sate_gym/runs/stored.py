@@ -22,6 +22,8 @@ MANIFEST = "run.json"
 FORMAT_KEYS = ("format", "rules_version", "earlier_rules")
 """The keys that `format_marks` may put into `metrics.json`."""
 BUNDLE_FORMAT = 2
+SCORING_RULE = "strict_rule"
+"""The one of the `env_settings` that runs of SVAG lack if they were scored by the rule of 0.2.0 and before."""
 
 
 class _RulesOfFormat1(msgspec.Struct):

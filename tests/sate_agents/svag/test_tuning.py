@@ -6,6 +6,7 @@ from scripted_clip import SIZE, Saying, TrueJudge, play
 
 from sate_agents import load_config
 from sate_agents.svag.selection.ranked import RankedPolicy
+from sate_gym import SateGymError
 from sate_gym.runs.leaderboard import build_tables, read_entries
 from sate_gym.runs.run import Run
 
@@ -93,3 +94,14 @@ def test_a_stored_run_keeps_its_figures_and_is_ranked_with_new_ones_only_once_sc
     assert [episode.turns for episode in Run("again").episodes()] == [episode.turns for episode in run.episodes()]
     assert "do not come from" in cli("rescore", "new", "--out", "again")[2]
     assert (run.folder / "episodes.jsonl").read_bytes() == log
+
+
+def test_an_unfinished_run_of_the_earlier_rule_goes_on_once_scored_again(clip, tmp_path, cli):
+    play("random", clip, tmp_path / "old", num_frames=1, limit=1)
+    manifest = json.loads((tmp_path / "old/run.json").read_text())
+    del manifest["env_settings"]["strict_rule"]
+    (tmp_path / "old/run.json").write_text(json.dumps(manifest))
+    with pytest.raises(SateGymError, match="sate-gym rescore"):
+        play("random", clip, tmp_path / "old", num_frames=1)
+    assert cli("rescore", tmp_path / "old", "--out", tmp_path / "new")[0] == 0
+    assert play("random", clip, tmp_path / "new", num_frames=1)[0]["total_samples"] == 2
