@@ -66,6 +66,7 @@ def train(
     from sate_gym.core.errors import SettingError
     from sate_gym.core.setting_files import parse_assignments
     from train_grpo import training
+    from train_grpo.config import load_recipe
 
     flags = {
         "seed": seed,
@@ -83,7 +84,7 @@ def train(
         name: value for name, value in flags.items() if value is not None
     }
     if dry_run:
-        print(training.dry_run(recipe, out, **overrides | {"gpus": gpus, "fsdp": fsdp}))
+        print(training.dry_run(load_recipe(recipe, **overrides), out, gpus=gpus, fsdp=fsdp))
         return
     if gpus is not None or fsdp:
         raise SettingError("--gpus and --fsdp go with --dry-run. To train on several GPUs, use accelerate launch.")

@@ -292,7 +292,7 @@ def _tower(module: Any, config: Any) -> Tower:
         queries=heads * head,
         keys=(_first(config, "num_key_value_heads") or heads) * head,
         matrices=matrices,
-        adapted=sum(part.in_features * part.out_features for part in module.modules() if isinstance(part, lora.Linear)),
+        adapted=sum(part.weight.numel() for part in module.modules() if isinstance(part, lora.Linear)),
         active=matrices + 3 * layers * width * experts,
     )
 
