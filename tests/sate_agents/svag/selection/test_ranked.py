@@ -48,9 +48,9 @@ def test_a_failure_while_describing_loses_no_reply(crowd, tmp_path):
                 raise EpisodeFailure("The server is away.")
             return super().reply(request)
 
-    model = Failing()
+    policy = ranking(model := Failing(), crowd)
     for left in (1, 0):
-        result = evaluate(ranking(model, crowd), ENV, crowd, out=tmp_path / "run", progress=False, **SMALL_ENV)
+        result = evaluate(policy, ENV, crowd, out=tmp_path / "run", progress=False, **SMALL_ENV)
         assert result.remaining == left
     assert model.calls.count("describe") == PEOPLE and result.metrics["usage"]["requests"] == len(model.calls)
 
