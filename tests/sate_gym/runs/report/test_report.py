@@ -54,7 +54,8 @@ def test_the_page_opens_offline_with_the_figures_and_the_standing(page, report, 
     card = page.inner_text(".headline .card")
     assert f"{100 * own['accuracy']:.1f}%" in card and f"{100 * low:.1f}–{100 * high:.1f}" in card
     assert re.search(r"Access observations\s+Reply rule careful", page.inner_text(".facts"))
-    assert page.locator("#groups tbody tr").count() == 3 and not page.locator(".caution").count()
+    assert page.locator("#groups tbody tr").count() == 3
+    assert [text[:14] for text in page.locator(".caution").all_inner_texts()] == ["NOT COMPARABLE"]
     assert page.eval_on_selector("#episode img", "image => image.decode().then(() => image.naturalWidth)") == 64
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
     assert data.name not in report.read_text(encoding="utf-8")

@@ -68,6 +68,7 @@ def test_the_pictures_on_show_are_those_that_were_sent(screen, hall, address, tm
     assert not any(words in screen.inner_text("main").lower() for words in ("readable", "stopped"))
 
 
+@pytest.mark.slow
 def test_a_leap_and_a_stretched_picture_are_drawn_as_they_were(page, hall, tmp_path):
     folder = run(Scripted(moves=[Leap.FAR_LEFT]), hall, tmp_path / "run", limit=1, reach=2, stretch=True)
     page.goto(write_report(folder, pictures=True).as_uri())
