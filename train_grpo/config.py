@@ -146,10 +146,10 @@ def load_recipe(source: Recipe | str | os.PathLike[str], /, **overrides: Any) ->
     rules = training_rules(recipe.env)
     chosen = _given_by_user(recipe)
     recipe = recipe.updated({name: None for name in rules.foreign_settings() if name not in chosen}, quiet=True)
-    recipe = rules.completed(recipe)
-    for problem in (*rules.conflicts(recipe), *_conflicts(recipe)):
+    whole: Recipe = rules.completed(recipe)
+    for problem in (*rules.conflicts(whole), *_conflicts(whole)):
         raise SettingError(problem)
-    return recipe
+    return whole
 
 
 def _read(source: str | os.PathLike[str], depth: int) -> Recipe:

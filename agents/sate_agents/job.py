@@ -92,7 +92,7 @@ class Job:
                 policy_fingerprint=identity.state,
                 code_fingerprint=identity.code,
                 departures=players.departures(self.policy, spec_of(policy), episodes),
-                from_checkpoint=stored and _kept(stored, trained),
+                from_checkpoint=_kept(stored, trained) if stored else None,
             )
         )
         self._out, self.folder = out, out or self._default_folder()

@@ -48,7 +48,7 @@ class SvagBenchmark(SourceBenchmark):
     def adopt(self, env: GroundingEnv) -> None:
         super().adopt(env)
         self._source, self.settings = env.source, self.settings | STRICT_RULE
-        original = env.source.original if env.shuffle_queries else env.source
+        original = getattr(env.source, "original", env.source)  # under the blind control
         self._listed = original.listed if isinstance(original, FileSource) else []
         labelled = {query.dataset for query in self._listed if query.has_boxes}
         self._unlabelled = {query.dataset for query in self._listed} - labelled

@@ -6,7 +6,7 @@ its actions are scripted to give long and uneven episodes. All else is the real 
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,7 +75,7 @@ def check(
     print(f"Passed in {time.monotonic() - started:.0f} s.")
 
 
-def _planned(bench: Any, recipe: Recipe, vllm: bool) -> dict[str, Callable[[Path], Any]]:
+def _planned(bench: Any, recipe: Recipe, vllm: bool) -> Mapping[str, Callable[[Path], Any]]:
     """Each stage by its name. It is called with a folder of its own."""
     reasoning = {"reasoning": partial(bench.steps, recipe)}
     if recipe.vllm_url:

@@ -15,7 +15,8 @@ import torch
 
 from sate_agents.chat import Message, Picture, Request
 from sate_agents.evaluation import evaluate
-from sate_agents.registration import config_for, make_model, make_policy
+from sate_agents.models.registration import make_model
+from sate_agents.registration import config_for, make_policy
 from sate_gym.core.errors import SateGymError, SateGymWarning
 from sate_gym.core.files import read_json
 from sate_gym.runs.run import Run

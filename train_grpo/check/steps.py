@@ -74,7 +74,7 @@ class _Watched(EpisodeTrainer):
         self.sizes: list[EpisodeSize] = []
         self.peaks, self.reserved = {"sampling": 0, "learning": 0}, 0
 
-    def play(self, *arguments: Any) -> list[RewardedEpisode]:  # type: ignore[override]
+    def play(self, *arguments: Any) -> list[RewardedEpisode]:
         self.end_phase("learning")
         played = super().play(*arguments)
         self.end_phase("sampling")

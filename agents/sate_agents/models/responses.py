@@ -212,7 +212,7 @@ def _bill(usage: dict[str, Any]) -> float:
     """With a key of the user's own, OpenRouter's cost is only its fee."""
     own = _mapping(usage.get("cost")).get("total_cost", usage.get("cost", usage.get("estimated_cost")))
     upstream = _mapping(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
-    return math.fsum(float(part) for part in (own, upstream) if re.fullmatch(_AMOUNT, str(part)))
+    return math.fsum(float(part) for part in map(str, (own, upstream)) if re.fullmatch(_AMOUNT, part))
 
 
 def model_named(content: bytes) -> str:

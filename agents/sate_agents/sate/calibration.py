@@ -83,7 +83,7 @@ class Survey:
         weights = np.exp(-0.5 * ((ranks[:, None] - ranks) / _SMOOTHING) ** 2)
         smoothed = weights @ rewards / weights.sum(1)
         best = np.flatnonzero(np.isclose(smoothed, smoothed.max()))
-        return thresholds[best[len(best) // 2]]
+        return thresholds[int(best[len(best) // 2])]
 
     def _is_right(self, index: int, steps: int) -> bool:
         """Views beyond the ring have been seen before, and change no answer."""

@@ -95,10 +95,11 @@ class Checkpoint:
         """
         if quantization is not None:
             options["quantization_config"] = self._quantizing(quantization, dtype)
+        options |= self._trust
         if os.environ.get("TORCH_CUDNN_SDPA_ENABLED") != "1":  # it has given wrong results on recent GPUs
             torch.backends.cuda.enable_cudnn_sdp(False)
         with self._explained(), without_progress_bars():
-            return load_whole(self._model_class, self.base, dtype=dtype, device_map=device, **(options | self._trust))
+            return load_whole(self._model_class, self.base, dtype=dtype, device_map=device, **options)
 
     def _quantizing(self, quantization: str, dtype: str) -> Any:
         if self.quantized_with:
