@@ -24,6 +24,7 @@ def respond(body):
 
 
 def test_the_page_leads_to_the_papers_table(tmp_path, monkeypatch, cli):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # between runs, it would go through all that other tests have loaded
     take_for_published(monkeypatch)
     bench = write_bench(tmp_path / "on the hub", prompts=False)
     files = {path.relative_to(bench).as_posix(): path.read_bytes() for path in bench.rglob("*") if path.is_file()}

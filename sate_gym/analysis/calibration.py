@@ -53,15 +53,17 @@ def plot_calibration(results: Results, out: str | os.PathLike[str] | None = None
             for few, look in ((True, {"linestyle": "", "markerfacecolor": "white"}), (False, {})):
                 bins = [one for one in figures["bins"] if (one["answers"] < FEWEST) == few]
                 points = ([100 * one[key] for one in bins] for key in ("confidence", "accuracy"))
-                (drawn,) = sheet.axes.plot(*points, **style, **look, clip_on=False)
+                (drawn,) = sheet.axes.plot(*points, **style, **look)
                 sheet.notes += [f"Hollow: under {FEWEST} answers."] * bool(few and bins)
             means = (100 * fmean(values) for values in ([w.confidence or 0 for w in sure], [w.correct for w in sure]))
             said = "{:.1f}% sure, {:.1f}% right, ECE {:.1f}".format(*means, 100 * figures["ece"])
-            sheet.name(
-                drawn, f"{name or redacted(run.manifest.policy)}: {said} ({len(sure):,} of {len(walks):,} episodes)"
-            )
+            sheet.name(drawn, f"{(shown := name or redacted(run.manifest.policy))}: {said}")
+            if len(sure) < len(walks):
+                sheet.notes.append(
+                    f"{shown}: {len(sure):,} of {len(walks):,} episodes end in an answer with a confidence."
+                )
             sheet.notes += ["Generated scenes."] * run.manifest.data.generated
             sheet.notes += ["Partial runs."] * run.standing()["partial"]
         sheet.notes.append("Whiskers: 95% intervals over scenes. ECE: expected calibration error, in points.")
-        sheet.axes.set(xlabel="Confidence in the answer (%)", ylabel="Accuracy (%)", xlim=(0, 102), ylim=(0, 102))
+        sheet.axes.set(xlabel="Confidence in the answer (%)", ylabel="Accuracy (%)", xlim=(-2, 102), ylim=(-3, 103))
     return sheet.figure

@@ -19,7 +19,7 @@ from sate_gym.core.tables import one_line
 from sate_gym.runs.leaderboard.entries import NOT_SET, Entry, along_text
 from sate_gym.runs.leaderboard.ranking import build_tables
 from sate_gym.runs.leaderboard.scoreboard import named_paths, read_entries
-from sate_gym.runs.leaderboard.table import Column, Row, Table
+from sate_gym.runs.leaderboard.table import DIFFERENCE, Column, Row, Table
 from sate_gym.runs.redaction import redacted
 from sate_gym.runs.results import settings_text, value_text
 
@@ -280,6 +280,12 @@ def _label(sheet: Sheet, table: Table, column: Column, across: str) -> None:
     sheet.axes.margins(x=0.08)
     sheet.notes += ["Generated scenes."] * table.generated + ["Partial runs."] * bool(table.partial)
     sheet.notes += [f"Protocol: {variant}." for variant in table.title.split(", ")[1:]] + table.warnings + table.caveats
+    for row in table.rows if table.caveats and not table.by else ():  # whiskers alone say little of a paired difference
+        if (change := row.figures.get(DIFFERENCE + column.key)) and change.interval:
+            numbers = (
+                f"{_scale(column) * one:+{column.spec.replace('%', '.1f')}}" for one in (change.value, *change.interval)
+            )
+            sheet.notes.append("{} minus {}, paired: {} [{}, {}].".format(row.name, row.baseline, *numbers))
     if not table.generated and (apart := dict.fromkeys(row.name for row in table.rows if row.comparable is False)):
         which = "" if all(row.comparable is False for row in table.rows) else f": {', '.join(apart)}"
         sheet.notes.append(f"Not comparable with the published figures{which}.")

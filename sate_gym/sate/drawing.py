@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sate_gym.core.images import Pixels, fit, font
-from sate_gym.sate.records import OPTION_LETTERS, Action, Question
+from sate_gym.sate.records import OPTION_LETTERS, AnyAction, Question
 
 WIDTH, PICTURE_HEIGHT, HEIGHT = 960, 540, 768
 _MARGIN, _MAP_SIDE = 20, 188
@@ -21,7 +21,7 @@ def draw_turn(
     views: Sequence[int],
     *,
     max_turns: int | None,
-    ending: Action | None,
+    ending: AnyAction | None,
     generated: bool,
 ) -> Pixels:
     """One frame. `views` is the path so far, or with `max_turns=None` the Passive views."""

@@ -17,6 +17,7 @@ OPTIONS = {"A": "Yes", "B": "Move and explore more views.", "C": "No"}
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # between runs, it would go through all that other tests have loaded
     take_for_published(monkeypatch)
     root = write_bench(tmp_path / "bench")
     shutil.copytree(root / "benchmark/images", root / "train/images")
@@ -53,7 +54,9 @@ def test_the_paper_recipe_asks_in_the_authors_training_words(bench):
 def test_a_grid_trains_for_each_action_reward_and_evaluates_as_the_paper_does(bench, tiny, tmp_path, cli):
     (tmp_path / "brief.yaml").write_text("max_tokens: 2\nmodel_image_size: 56\nmax_turns: 2")
     brief = "device=cpu steps=1 batch_size=2 group_size=2 accumulation=1 max_tokens=2 image_size=56x56 report_to=none"
-    settings = [word for one in [*brief.split(), f"model={tiny('qwen2_5_vl')}"] for word in ("--set", one)]
+    settings = [
+        word for one in [*brief.split(), "val_questions=1", f"model={tiny('qwen2_5_vl')}"] for word in ("--set", one)
+    ]
     common = "--data", bench, "--limit", 1, "--config", tmp_path / "brief.yaml", "--out", (out := tmp_path / "out")
     base = "--policy", f"hf:{tiny('qwen2_5_vl')}"
     status, _, said = cli("grid", "--recipe", "paper", "--vary", "action_weight=0.05,1.4", *base, *settings, *common)

@@ -42,6 +42,17 @@ def test_a_group_shares_its_question_and_trl_scores_the_right_episodes(small, cu
     assert curves(tmp_path)["training"][0]["rollout_gap"] < 1e-4
 
 
+def test_a_shortened_history_is_what_is_trained_on_and_stored(small, curves, tmp_path):
+    recipe = small(steps=1, keep_views=1, keep_reasoning=False, val_questions=1)
+    trainer = EpisodeTrainer(recipe, recipe.model, open_data(recipe), Folder(tmp_path))
+    trainer.train()
+    later = [call for one in trainer.played for call in one.calls[1:]]
+    assert later and all(sum(not isinstance(unit, int) for unit in call.prompt) == 1 for call in later)
+    assert curves(tmp_path)["training"][0]["rollout_gap"] < 1e-4
+    stored = json.loads((tmp_path / "best/sate_gym.json").read_text())["settings"]
+    assert (stored["keep_views"], stored["keep_reasoning"]) == (1, False)
+
+
 @pytest.mark.parametrize("architecture", ["idefics3", "gemma3"])
 def test_the_gradient_is_the_one_computed_by_hand(small, tmp_path, monkeypatch, architecture):
     """Each reply is scored alone, by the plain model on raw pixels, and weighed by its episode's advantage."""

@@ -10,9 +10,11 @@ from sate_agents.config import Config, Configs, load_config
 from sate_agents.estimates import Estimate
 from sate_agents.evaluation import Result, estimate
 from sate_agents.grid import Cell, play_cells
+from sate_agents.models.registration import names_model
 from sate_agents.registration import config_for
 from sate_agents.wrapper import PolicyLike
 from sate_gym.core.errors import SettingError, quoted
+from sate_gym.core.references import is_reference
 from sate_gym.runs.leaderboard import Table, build_tables, read_entries
 from sate_gym.runs.redaction import redacted
 from sate_gym.runs.run import Run
@@ -36,7 +38,7 @@ CONTROLS = {
     "confidence": Control("With stated confidence", "active", {"state_confidence": True}),
     "passive": Control("Passive", "passive", {}),
     "video": Control("Views as a video", "passive", {"as_video": True}),
-    "gathered": Control("Gathered views, at once", "active", {}),
+    "gathered": Control("Gathered views at once", "active", {}),
 }
 """By the name of each run's folder. `gathered` needs `active` to have finished."""
 
@@ -110,6 +112,8 @@ def controls_tables(results: Mapping[str, Result]) -> list[Table]:
 
 
 def _cells(policy: PolicyLike, data: Any, only: Iterable[str], seed: int, config: Config) -> dict[str, Cell]:
+    if isinstance(policy, str) and not (names_model(policy) or is_reference(policy)):
+        raise SettingError("The controls change what a chat model is asked. Name one, as in openai:MODEL or hf:MODEL.")
     offered = [name for name in CONTROLS if name not in ENV_IDS]
     wanted = {name.strip().lower().replace("_", "-") for name in only}
     if unknown := wanted - set(offered):

@@ -1,5 +1,6 @@
 """Rows of figures that someone else measured: the published ones, and those in a user's CSV file."""
 
+import difflib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ MAX_ROWS = 1000
 
 _COLUMNS = ("model", "source", "active", "passive", "steps", "active_rate", "reward")
 _SPELLINGS = {"accuracy": "active", "avg_steps": "steps", "avg_reward": "reward", "name": "model"}
+_NUMBER = re.compile(r"[0-9]{1,4}([.,][0-9]{1,20})?([eE][-+]?[0-9]{1,2})?")
 _CURE = "It needs the columns model and source, with any of active, passive, steps, active_rate and reward."
 
 
@@ -29,7 +31,8 @@ def read_reported(path: Path) -> list[Reported]:
     header, numbered = read_table(path, _COLUMNS, _heading, _CURE)
     faulty = [f"lacks the column {name}" for name in _COLUMNS[:2] if name not in header]
     faulty += [f"has the column {name} twice" for name in _COLUMNS if header.count(name) > 1]
-    faulty += [f"has no use for the column {quoted(name)}" for name in header if name and name not in _COLUMNS]
+    near = {name: difflib.get_close_matches(name, set(_COLUMNS) - set(header), 1) for name in set(header) - {*_COLUMNS}}
+    faulty += [f"has the column {quoted(name)}, which may mean {meant[0]}" for name, meant in near.items() if meant]
     if faulty:
         raise DataError(f"{path}: {'; '.join(faulty)}. {_CURE}")
     rows, problems = list[Reported](), []
@@ -67,7 +70,7 @@ def _row(header: list[str], cells: list[str]) -> Reported:
 
 
 def _number(name: str, cell: str, low: float, high: float) -> float:
-    if not re.fullmatch(r"[0-9]{1,4}([.,][0-9]{1,20})?", cell) or not low <= float(cell.replace(",", ".")) <= high:
+    if not _NUMBER.fullmatch(cell) or not low <= float(cell.replace(",", ".")) <= high:
         raise ValueError(f"`{name}` must be a number from {low:g} to {high:g}, not {quoted(cell)}")
     return float(cell.replace(",", "."))
 

@@ -32,7 +32,8 @@ class Walker(ChatModel):
         return letter + "\nConfidence: 80%" * ("Confidence: N%" in request.messages[-1].text)
 
 
-def test_each_control_changes_what_it_should(rings, tmp_path):
+def test_each_control_changes_what_it_should(rings, tmp_path, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # between runs, it would go through all that other tests have loaded
     results = run_controls(model := Walker(), rings, out=tmp_path / "out", **SMALL)
     paths = {name: next(Run(one.folder).episodes()).outcome["views"] for name, one in results.items()}
     assert paths == {

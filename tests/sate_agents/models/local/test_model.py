@@ -100,3 +100,11 @@ def test_only_settings_that_go_unheeded_draw_a_warning(folder, rings, tmp_path):
     assert [str(w.message) for w in caught if w.category is SateGymWarning] == [
         "decoding=choose writes no text, so repetition_penalty will be ignored."
     ]
+
+
+def test_a_reply_ends_where_the_papers_context_does(local, folder):
+    whole = local(folder, max_tokens=4).reply(ASKED)
+    limits = whole.usage.input_tokens + 2, whole.usage.input_tokens
+    cut, none = (local(folder, max_tokens=4, context_tokens=limit).reply(ASKED) for limit in limits)
+    assert cut.text == local(folder, max_tokens=2).reply(ASKED).text != whole.text and cut.status == "cut_off"
+    assert (none.text, none.details) == ("", {"overflow": True})

@@ -31,7 +31,7 @@ def test_the_published_rows_are_whole():
         "\ufeffResults\r\n\r\nModel;Active Acc (%);Passive;Avg. Steps;Active rate;SOURCE\r\n"
         "Müller-VL;40,5 %;–;1,5;0,2;Their table 2\r\n;;;;;\r\n".encode(),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.encode("cp1252"),
+        CLEAN.replace("source", "source,remarks").replace("40.5", "4.05E+01").encode("cp1252"),
     ],
     ids=range(3),
 )
@@ -49,7 +49,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, content):
         ("40.5", "nan", "from 0 to 100"),
         ("40.5", "", "neither"),
         ("Their table 2", "", "`source` must be given"),
-        ("steps", "stepz", "no use for the column 'stepz'"),
+        ("steps", "stepz", "'stepz', which may mean steps"),
     ],
 )
 def test_a_doubtful_row_is_refused(tmp_path, old, new, said):
