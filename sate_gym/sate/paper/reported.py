@@ -31,7 +31,10 @@ def read_reported(path: Path) -> list[Reported]:
     header, numbered = read_table(path, _COLUMNS, _heading, _CURE)
     faulty = [f"lacks the column {name}" for name in _COLUMNS[:2] if name not in header]
     faulty += [f"has the column {name} twice" for name in _COLUMNS if header.count(name) > 1]
-    near = {name: difflib.get_close_matches(name, set(_COLUMNS) - set(header), 1) for name in set(header) - {*_COLUMNS}}
+    near = {
+        name: difflib.get_close_matches(name, set(_COLUMNS) - set(header), 1, 0.75)
+        for name in set(header) - {*_COLUMNS}
+    }
     faulty += [f"has the column {quoted(name)}, which may mean {meant[0]}" for name, meant in near.items() if meant]
     if faulty:
         raise DataError(f"{path}: {'; '.join(faulty)}. {_CURE}")
