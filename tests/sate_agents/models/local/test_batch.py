@@ -1,11 +1,13 @@
 """Rows come and go without disturbing each other, and no KV cache is held twice."""
 
+import re
 import weakref
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from sate_agents import Message, Request
 from sate_agents.models.local import batch, prefix_cache
@@ -84,3 +86,19 @@ def test_an_episode_holds_no_kv_cache_while_the_model_has_it(opened, limit):
             drafts = decoder.collect()
             held += [weakref.ref(side) for memo in memos for layer in memo["past"].layers for side in layer]
     assert alive == [0] * 2 * limit and all(draft.cached_tokens for draft in drafts)
+
+
+@pytest.mark.parametrize("architecture", prefix_cache.ARCHITECTURES)
+@torch.no_grad()
+def test_a_pass_can_be_recorded_once_and_replayed_on_other_tokens(local, tiny, architecture):
+    """A CUDA graph may neither read a value on the host, which tracing refuses, nor copy one from there."""
+    model = local(tiny(architecture)).model
+    layers = model(input_ids=torch.arange(70, 80).view(2, 5), use_cache=True).cache.layers
+    rows = batch.Batch(model)
+    rows.join([list(zip(layer.keys, layer.values, strict=True)) for layer in layers], [5, 5], [5, 5])
+    recorded = make_fx(lambda inputs: rows.forward(inputs, 8))(torch.tensor([[90, 91], [5, 5], [5, 5]]))
+    assert not [
+        node for node in recorded.graph.nodes if re.search("lift_fresh|nonzero|masked_select", str(node.target))
+    ]
+    later = torch.tensor([[92, 93], [6, 9], [6, 4]])
+    torch.testing.assert_close(recorded(later), rows.forward(later, 8))
