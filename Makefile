@@ -5,7 +5,7 @@ export UV_SYSTEM_CERTS ?= 1
 # Packages are compiled when they are first imported. Were that not kept, every process would take twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install test test-lowest test-adapters test-vllm lint demo gpu-wheels gpu-check
+.PHONY: install test test-lowest test-adapters test-vllm lint demo gpu-wheels gpu-check gpu-rehearsal
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -69,6 +69,8 @@ gpu-wheels: | $(BIN)/python
 	  $(foreach tag,_2_28 _2_27 _2_24 _2_17 2014,--platform manylinux$(tag)_$(GPU_ARCH)) --requirement wheels/requirements.txt
 	@du -sh wheels
 
+CHECK_FLAGS ?= --out runs/gpu-check.json
+
 # With those wheels it runs on the machine's own Python, whose packages it leaves as they are.
 ifeq ($(wildcard wheels/*.whl),)
 gpu-check: install
@@ -82,6 +84,12 @@ build/wheels: $(wildcard wheels/*.whl)
 gpu-check: build/wheels
 	HF_HUB_OFFLINE=1 PYTHONPATH=build/wheels:.:agents $(PYTHON) -m train_grpo.check $(CHECK_FLAGS)
 endif
+
+# The same on the CPU, in an environment like that machine's.
+gpu-rehearsal: gpu-wheels
+	$(BIN)/uv venv --quiet --clear --seed --python $(GPU_PYTHON) .venv/apart/gpu
+	$(BIN)/uv pip install --quiet --python .venv/apart/gpu 'torch==2.11.*' 'transformers==5.17.*' $(GPU_HAS)
+	$(MAKE) gpu-check PYTHON=.venv/apart/gpu/bin/python CHECK_FLAGS=--cpu
 
 DEMO := $(BIN)/sate-gym eval --data generated:normal/test --limit 30 --config smolvlm-cpu
 BASELINES := random never-move sweep oracle
