@@ -138,8 +138,13 @@ def estimate(
     return job.estimate(job.plan)._replace(standing=job.standing)
 
 
-def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None] = lambda done: None) -> Result:
-    """Play what a job's folder lacks. `on_progress` is told how many episodes are done, at first and as they end."""
+def run_job(
+    job: Job, progress: bool = False, on_progress: Callable[[int], None] = lambda done: None, most: int | None = None
+) -> Result:
+    """Play what a job's folder lacks, or at `most` so many of those episodes.
+
+    `on_progress` is told how many episodes are done, at first and as they end.
+    """
     rank, console = launched_rank(), Console(stderr=True, quiet=not progress)
 
     def notify(message: str) -> None:
@@ -155,6 +160,7 @@ def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None]
         math.inf if allowed is None else (allowed - (spent or 0.0)) / rank.count, writer.before.dearest_turn
     )
     loop = Loop(job.episodes, job.policy, writer, budget, notify)
+    left, loop.todo = len(loop.todo), loop.todo[:most]
     used = writer.before.usage
     loop.unmetered = allowed is not None and not (job.identity.metered or used.input_tokens or used.output_tokens)
     names = {model.opened_as: model.answered_by for model in job.identity.models if model.answered_by is not None}
@@ -163,7 +169,7 @@ def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None]
     try:
         if loop.unmetered and loop.todo and len(writer.before) and not used.billed:
             raise SettingError(NO_USAGE)
-        done = len(writer.share) - len(loop.todo)
+        done = len(writer.share) - left
         where = job.folder if rank.count == 1 else f"{job.folder} (rank {rank.number} of {rank.count})"
         notify(f"Run folder: {where}" + (f"; resuming with {done:,} of {len(writer.share):,} done" if done else ""))
         if loop.todo and job.identity.models and job.standing:
@@ -184,12 +190,13 @@ def run_job(job: Job, progress: bool = False, on_progress: Callable[[int], None]
             loop.on_progress = update
             update()
             loop.play(job.settings.concurrency or job.policy.concurrency)
+            update()  # a turn's cost is settled after its progress is noted
     except BaseException:
         with suppress(Exception):  # what stopped the run is the error to show; a full disk will fail here too
             writer.close(played=loop.finished > 0)
         raise
     _, metrics = writer.close(played=bool(loop.todo))
-    result = Result(job.folder, metrics, len(loop.todo) - loop.finished, loop.failures, loop.stopped)
+    result = Result(job.folder, metrics, left - loop.finished, loop.failures, loop.stopped)
     if progress and ((result.complete and writer.was_last) or result.remaining):
         print_results(metrics)
     elif progress:

@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 from sate_agents.chat import WarnOnce
 from sate_agents.config import Config, Configs, load_config, refuse_unused
 from sate_agents.estimates import Estimate, total
-from sate_agents.evaluation import Result, estimate, evaluate
+from sate_agents.evaluation import Result, estimate, evaluate, run_job
 from sate_agents.job import Job, without_videos
 from sate_agents.registration import config_for, spec_of
 from sate_agents.wrapper import PolicyLike
 from sate_gym.core import arguments
 from sate_gym.core.errors import DataError, SettingError
 from sate_gym.core.files import locked
-from sate_gym.core.fingerprints import described, fingerprint
+from sate_gym.core.fingerprints import described, fingerprint, in_use
 from sate_gym.core.keys import argument_without_key, without_keys
 from sate_gym.core.settings import flat_name
-from sate_gym.runs.run import Run
+from sate_gym.runs.run import Run, holds_work
 from sate_gym.runs.stored import MANIFEST
 
 MAX_RUNS = 10_000
@@ -69,7 +69,7 @@ def evaluate_grid(
         **settings: Settings of all the runs. A `budget` is for the whole folder, not for each run.
 
     Returns:
-        A result for each run. If one stops early, as when the budget is used up, the later ones are not begun.
+        A result for each run. If one stops early, as when the budget is used up, the later ones are not played.
 
     >>> grid = {"vary": {"max_turns": [1, 8]}, "limit": 4, "image_size": (64, 36), "progress": False}
     >>> [result.metrics["avg_steps"] > 1 for result in evaluate_grid("sweep", out="turns", **grid)]
@@ -85,17 +85,28 @@ def check_grid_folder(folder: Path) -> None:
 
 
 def play_cells(cells: Sequence[Cell], folder: Path, limit: int | None, progress: bool) -> list[Result]:
-    """Check all the runs, and then play them in order, on one budget."""
+    """Check all the runs, and then play them in order, on one budget.
+
+    Only a server can say whether it has a model and takes a key. So each later one first plays an episode of its run.
+    """
     check_grid_folder(folder)
-    cells, results = _checked(cells, limit, folder), []
+    (cells, untried), results = _checked(cells, limit, folder), []
     budget = cells[0].config.given.get("budget")
     with nullcontext() if budget is None else _hold_on_the_budget(folder):
         costs = {} if budget is None else {path.parent: _cost(path.parent) for path in folder.glob(f"*/{MANIFEST}")}
+
+        def within_budget(cell: Cell) -> Config:
+            others = math.fsum(cost for path, cost in costs.items() if path != folder / cell.name)
+            return cell.config if budget is None else cell.config.replace(budget=max(budget - others, 0.0))
+
+        for cell in (cell for cell in cells if cell.name in untried):
+            own, whole = folder / cell.name, config_for(cell.policy, within_budget(cell), {})
+            job = Job(cell.policy, cell.env, cell.data, limit, cell.seed, whole, own)
+            with in_use([*job.identity.changeable, *job.episodes.wrappers]):
+                costs[own] = run_job(job, most=1).metrics.get("cost") or 0.0
+            del job
         for cell in cells:
-            own, whole = folder / cell.name, cell.config
-            if budget is not None:
-                left = budget - math.fsum(cost for path, cost in costs.items() if path != own)
-                whole = whole.replace(budget=max(left, 0.0))
+            own, whole = folder / cell.name, within_budget(cell)
             options: dict[str, Any] = {"limit": limit, "seed": cell.seed, "config": whole, "progress": progress}
             results.append(result := evaluate(cell.policy, cell.env, cell.data, out=own, **options))
             costs[own] = result.metrics.get("cost") or 0.0
@@ -105,11 +116,14 @@ def play_cells(cells: Sequence[Cell], folder: Path, limit: int | None, progress:
     return results
 
 
-def _checked(cells: Sequence[Cell], limit: int | None, folder: Path | None = None) -> list[Cell]:
+def _checked(cells: Sequence[Cell], limit: int | None, folder: Path | None = None) -> tuple[list[Cell], set[str]]:
     """Make every run without playing it, so that a fault in the last is found before the first is paid for.
 
-    A setting needs only one run that uses it. The others pass over it.
+    A setting needs only one run that uses it. The others pass over it. The names returned are those of the runs,
+    after the first, that would be the first to ask some hosted model.
     """
+    asked: set[tuple[str, Any]] = set()
+    untried: set[str] = set()
     used: set[str] = set()
     unused: dict[str, None] = {}
     for cell in cells if cells[1:] else ():
@@ -119,13 +133,18 @@ def _checked(cells: Sequence[Cell], limit: int | None, folder: Path | None = Non
             with without_videos() if folder is None else nullcontext():
                 job = Job(cell.policy, cell.env, cell.data, limit, cell.seed, config, own, alone=False)
             job.check_folder()
+            served = {(one.opened_as, config.base_url) for one in job.identity.models if one.answered_by is not None}
+            if served - asked and cell is not cells[0] and own and not holds_work(own):
+                untried.add(cell.name)
+            asked |= served
             used |= config.given.keys() - job.unused
             unused |= dict.fromkeys([] if job.identity.free else job.unused)
             del job
             gc.collect()
     refuse_unused([name for name in unused if name not in used], "this grid")
     shared = ({name: cell.config.given[name] for name in unused if name in cell.config.given} for cell in cells)
-    return [cell._replace(config=cell.config.updated(own, quiet=True)) for cell, own in zip(cells, shared, strict=True)]
+    pairs = zip(cells, shared, strict=True)
+    return [cell._replace(config=cell.config.updated(own, quiet=True)) for cell, own in pairs], untried
 
 
 def _hold_on_the_budget(folder: Path) -> AbstractContextManager[None]:
@@ -174,7 +193,7 @@ def cell_name(label: str, chosen: Mapping[str, Any], seed: int) -> str:
 
 def estimate_grid(cells: Sequence[Cell], limit: int | None) -> Estimate:
     """What all the runs would use together."""
-    return total([estimate(c.policy, c.env, c.data, limit=limit, config=c.config) for c in _checked(cells, limit)])
+    return total([estimate(c.policy, c.env, c.data, limit=limit, config=c.config) for c in _checked(cells, limit)[0]])
 
 
 def _keyless(name: str, value: Any) -> str:

@@ -105,7 +105,7 @@ class Loop:
         self.on_progress: Callable[[], None] = lambda: None
         self._episodes, self._policy, self._writer, self._budget = episodes, policy, writer, budget
         self._notify, self._manifest = notify, writer.before.manifest
-        self._queue = iter(self.todo)
+        self._queue: Iterator[int] = iter(())
         self._stop, self._guard = threading.Event(), threading.Lock()
         self._outages = 0
         self._tally, self._alarmed = ReplyTally(), False
@@ -113,6 +113,7 @@ class Loop:
 
     def play(self, concurrency: int) -> None:
         """Returns, or raises what stopped it, once nothing is in flight."""
+        self._queue = iter(self.todo)
         if self._policy.batched or concurrency == self._policy.concurrency == 1:
             self._work(concurrency)
         else:

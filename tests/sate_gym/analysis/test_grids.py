@@ -7,7 +7,7 @@ from statistics import stdev
 from warnings import catch_warnings
 
 import pytest
-from chat_server import ChatServer, completion
+from chat_server import ChatServer, completion, error
 from sample_runs import metrics
 
 from sate_agents import evaluate_grid
@@ -35,7 +35,8 @@ def test_a_budget_is_for_the_whole_grid(cli, data, tmp_path):
         for _ in range(2):
             status, _, said = cli(*command, 4)
             assert status == 1 and "2 of the grid's 3 runs" in said and len(server.requests) == 4
-        assert cli(*command, 9)[0] == 0 and len(server.requests) == 9
+        status, _, said = cli(*command, 9)
+        assert status == 0 and len(server.requests) == 9 and "cost 3.00" in said and "cost 2.00" not in said
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,18 @@ def test_a_fault_in_a_later_run_is_found_before_the_first_is_paid_for(data, tmp_
             evaluate_grid(["vllm:m", "random"], dtype="float32", **grid)
         assert not server.requests
         assert len(evaluate_grid(["vllm:m", lambda episode: Action.A], temperature=0.5, **grid)) == 2
+
+
+def test_a_model_that_its_server_lacks_is_found_first_and_a_sound_one_costs_no_extra_request(data, tmp_path):
+    with ChatServer(lambda body: error(404, "no such model") if body["model"] == "twoo" else completion("A")) as server:
+        grid = {"data": data, "out": tmp_path, "base_url": server.url, "limit": 3, "prices": "1000,0.0", **SMALL}
+        with pytest.raises(SateGymError, match="Check the model's name"):
+            evaluate_grid(["vllm:one", "vllm:twoo"], **grid)
+        assert [request["body"]["model"] for request in server.requests] == ["twoo"]
+        server.requests.clear()
+        assert evaluate_grid(["vllm:one", "vllm:two"], budget=3, **grid)[0].stopped and len(server.requests) == 3
+        assert all(result.complete for result in evaluate_grid(["vllm:one", "vllm:two"], budget=6, **grid))
+    assert [request["body"]["model"] for request in server.requests] == ["two", "one", "one", "one", "two", "two"]
 
 
 def test_grids_that_share_a_folder_at_one_time_share_its_budget(data, tmp_path):
