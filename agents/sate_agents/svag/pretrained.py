@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sate_agents.models.local.checkpoint import revision_of, without_progress_bars
-from sate_agents.models.local.devices import choose_device
+from sate_agents.models.local.devices import choose_device, cpu_has_bfloat16
 from sate_agents.models.local.weights import load_whole
 from sate_agents.svag.settings import EncoderSettings
 from sate_gym.core.errors import SateGymError, SettingError
@@ -75,8 +75,10 @@ class Encoder:
 
     def __init__(self, name: str, settings: EncoderSettings, pictures: bool) -> None:
         role = "ranker" if pictures else "text_encoder"
-        self._pretrained = Pretrained(role, name, settings.device, settings.encoder_dtype)
-        self.identity = {"name": name, "revision": self._pretrained.revision, "dtype": settings.encoder_dtype}
+        if (dtype := settings.encoder_dtype) == "auto":
+            dtype = "bfloat16" if choose_device(settings.device) == "cpu" and cpu_has_bfloat16() else "float32"
+        self._pretrained = Pretrained(role, name, settings.device, dtype)
+        self.identity = {"name": name, "revision": self._pretrained.revision, "dtype": dtype}
         """All that decides its vectors."""
         architecture = self._pretrained.architecture
         self._paired = type(architecture) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING

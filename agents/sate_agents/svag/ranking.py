@@ -1,11 +1,10 @@
-"""For crowds: look at a video's candidates once, rank them all for each query, and confirm only the best."""
+"""Look at a video's candidates once, rank them all for each query, and confirm only the best."""
 
 import io
 import math
 import sqlite3
 import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -103,6 +102,11 @@ class Gallery:
         self.video_size: tuple[int, int] = tuple(episode.observation["video_size"].tolist())
         self.fps = float(episode.info["fps"])
         self.frames = [_cropped_frames(track, settings.crop_every) for track in tracks]
+        self.present: dict[int, list[int]] = {}
+        """The candidates of which there are crops, by frame."""
+        for number, frames in enumerate(self.frames):
+            for frame in frames.tolist():
+                self.present.setdefault(frame, []).append(number)
         self.spans = [
             span
             for number, track in enumerate(tracks)
@@ -113,7 +117,7 @@ class Gallery:
         content = {"video": candidates.video_digest(episode), "candidates": name_of(tracks)}
         self.name = digest_of(content | msgspec.structs.asdict(settings))
         self._file = self.store.folder / "crops" / f"{self.name}.sqlite"
-        self._open_video = partial(open_video, Episode([], [], 1, open_video=episode.open_video))
+        self.open_video = partial(open_video, Episode([], [], 1, open_video=episode.open_video))
         self._kept: Cache[Any] = Cache(1, lambda _: 0)
         self.stop: threading.Event = episode.stop
 
@@ -179,7 +183,7 @@ class Gallery:
         if not self._file.exists():
             with entry_lock(self._file, self.stop):
                 if not self._file.exists():
-                    with replacing(self._file) as scratch, closing(self._open_video()) as video:
+                    with replacing(self._file) as scratch, closing(self.open_video()) as video:
                         _write_crops(scratch, self._cut(video))
         # As the file never changes it needs no locks, which some network file systems lack.
         address, query = f"{self._file.absolute().as_uri()}?immutable=1&mode=ro", "SELECT jpeg FROM crops WHERE id = ?"
@@ -193,18 +197,19 @@ class Gallery:
             raise EpisodeFailure(f"{self._file}: was damaged or removed ({error}), and will be made again.") from error
 
     def _cut(self, video: Video) -> Iterator[tuple[int, bytes]]:
-        present = defaultdict(list)
-        for number, frames in enumerate(self.frames):
-            for frame in frames.tolist():
-                present[frame].append(number)
-        for frame in sorted(present):
+        for frame in sorted(self.present):
             check_not_stopped(self.stop)
             image = Image.fromarray(video.frame(frame, video.size))
             yield _row(SCENE, frame), _jpeg(image, SCENE_SIDE)
-            for number in present[frame]:
+            for number in self.present[frame]:
                 track = self.tracks[number]
                 region, _ = crop_region(track.boxes[track.frames.searchsorted(frame)], video.size)
                 yield _row(number, frame), _jpeg(image.crop(region), self.side)
+
+
+def standardised(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """In standard deviations from their mean."""
+    return np.asarray((values - values.mean()) / max(values.std(), 1e-9))
 
 
 def _cropped_frames(track: Track, every: int) -> NDArray[np.int64]:

@@ -65,7 +65,7 @@ class SelectionSettings(Group, frozen=True):
     """SVAG: how candidates' scores become an answer."""
 
     referring_threshold: Share = 0.5
-    """The least score with which a candidate's window enters the answer."""
+    """The least score with which a candidate's window enters the answer. For `track:ranked` by looks, 0.9."""
     temporal_nms: Share = 0.7
     """A window is dropped if its IoU with a better one of its track is above this."""
 
@@ -79,6 +79,15 @@ class RankingSettings(Group, frozen=True):
     """The standard deviations that a span gains if its box moves as the query says, before a fixed camera."""
     track_weight: Share = 0.0
     """How far each span's score is drawn towards the mean of its candidate's spans."""
+
+
+class AppearanceSettings(Group, frozen=True):
+    """SVAG: a `ranker` that matches pictures with text."""
+
+    presence_weight: Annotated[float, Meta(ge=0, le=100)] = 0.5
+    """How much it counts, beside its looks, that a candidate is seen large and for long."""
+    least_size: Share = 0.5
+    """A span loses a standard deviation if its box is under this share of its candidate's largest."""
 
 
 class ConfirmingSettings(Group, frozen=True):
@@ -115,11 +124,11 @@ class DescriptionSettings(Group, frozen=True):
 class EncoderSettings(Device, frozen=True):
     """SVAG: the models that rank."""
 
-    encoder_dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-    """The type of the weights of a `ranker` model or a `text_encoder`."""
+    encoder_dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The type of a `ranker`'s or a `text_encoder`'s weights. `auto` is float32, or bfloat16 on a CPU that has it."""
 
 
 GROUPS = (
     *(GroundingSettings, Timing, CandidateSettings, TrackerSettings, SelectionSettings),
-    *(RankingSettings, ConfirmingSettings, CropSettings, DescriptionSettings, EncoderSettings),
+    *(RankingSettings, AppearanceSettings, ConfirmingSettings, CropSettings, DescriptionSettings, EncoderSettings),
 )

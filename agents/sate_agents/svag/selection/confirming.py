@@ -63,7 +63,8 @@ class Confirmer:
         """First the likeliest spans and the whole life; then the crops between a yes and a no."""
         gallery = self._gallery
         frames, spans = gallery.frames[candidate], gallery.spans[gallery.starts[candidate] :][: len(scores)]
-        best, *others = (spans[place].frames for place in np.argsort(-scores, kind="stable")[: 1 + self._count // 5])
+        best = np.concatenate([spans[place].frames for place in np.flatnonzero(scores == scores.max())])
+        others = [spans[place].frames for place in np.argsort(-scores, kind="stable")[1 : 1 + self._count // 5]]
         likely = np.union1d(spread(best, max(1, self._count // 2)), [own[len(own) // 2] for own in others])
         shown = frames[np.isin(frames, likely)]
         if len(rest := np.setdiff1d(frames, shown)) and len(shown) < self._count:
@@ -81,20 +82,17 @@ class Confirmer:
         return _windows(marks, first, last) or [[first, last, overall]]
 
     def _span_by_span(self, candidate: int, scores: NDArray[np.float64]) -> Examination:
-        """A model that chooses a letter cannot say when, so the likeliest span grows for as long as it says yes."""
-        start, rows = self._gallery.starts[candidate], []
-        best = int(scores.argmax())
-        for places in (range(best, len(scores)), range(best - 1, -1, -1)):
-            for span in (self._gallery.spans[start + place] for place in places):
-                reading = yield from self._ask(span.candidate, spread(span.frames, self._count))
-                if reading is None:
-                    break
-                score = reading.entries[0].score or 0.0
-                rows.append([span.first, span.last, score])
-                if score < CONFIRMED:
-                    break
-            if not rows or rows[0][2] < CONFIRMED:
-                break
+        """A model that chooses a letter cannot say when. It is asked about the likeliest spans, and beside a yes."""
+        spans, rows = self._gallery.spans[self._gallery.starts[candidate] :], []
+        places = np.flatnonzero(scores == scores.max()).tolist()
+        for place in places:  # which grows
+            span = spans[place]
+            if (reading := (yield from self._ask(candidate, spread(span.frames, self._count)))) is not None:
+                rows.append([span.first, span.last, score := reading.entries[0].score or 0.0])
+                if score >= CONFIRMED:
+                    places += [
+                        near for near in (place + 1, place - 1) if 0 <= near < len(scores) and near not in places
+                    ]
         return sorted(rows)
 
     def _ask(self, candidate: int, frames: NDArray[np.int64]) -> Generator[Request, Reply, Reading | None]:

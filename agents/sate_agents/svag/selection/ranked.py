@@ -13,14 +13,16 @@ from sate_agents.chat import ChatModel, Picture, rough_tokens
 from sate_agents.config import Config
 from sate_agents.policy import Episode
 from sate_agents.registration import factory_settings
-from sate_agents.svag.ranking import SCENE_SIDE, Gallery, Ranker, crop_region
+from sate_agents.svag.ranking import SCENE_SIDE, Gallery, Ranker, crop_region, standardised
+from sate_agents.svag.selection.appearance import AppearanceRanker
 from sate_agents.svag.selection.confirming import Confirmer
 from sate_agents.svag.selection.descriptions import SPANS_PER_CALL, Describer
 from sate_agents.svag.selection.judge import Journal, Judge
+from sate_agents.svag.selection.motion import MotionRanker
 from sate_agents.svag.selection.policy import SelectingPolicy, Windows
-from sate_agents.svag.selection.rankers import EmbeddingRanker, MotionRanker
 from sate_agents.svag.settings import (
     SIGLIP,
+    AppearanceSettings,
     ConfirmingSettings,
     CropSettings,
     DescriptionSettings,
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
 
 HELD_SPANS = 40_000
 """Galleries stay in memory until they have so many spans between them: about three MOT20 videos."""
+TRUSTED_LOOKS = 0.9
+"""The default `referring_threshold` where looks alone decide. Most sentences mean one object, so few runners-up pay."""
 LEAST_SCORE = 0.01
 """Spans below this are never selected by `track:ranked`, and so need not be logged."""
 MOST_IN_A_FRAME = 250
@@ -65,6 +69,8 @@ class RankedPolicy(SelectingPolicy):
             self.batched, self.concurrency = model.batched, self.judge.concurrency
             recorded = {**self.judge.settings, **msgspec.structs.asdict(self._confirming)}
         self.ranker = self._make_ranker(config)
+        if model is None and isinstance(self.ranker, AppearanceRanker):
+            config = config.with_defaults(referring_threshold=TRUSTED_LOOKS)
         super().__init__(config, candidates)
         self._galleries: Cache[Gallery] = Cache(HELD_SPANS, lambda held: min(HELD_SPANS, len(held.spans)))
         own = msgspec.structs.asdict(self._ranking) | msgspec.structs.asdict(self._cropping)
@@ -121,7 +127,7 @@ class RankedPolicy(SelectingPolicy):
                 f"The ranker {settings.ranker} must give a finite number for each of the {len(gallery.spans):,} "
                 f"spans, not {quoted(scores.tolist())}."
             )
-        scores = (scores - scores.mean()) / max(scores.std(), 1e-9)
+        scores = standardised(scores)
         if settings.motion_weight:
             scores += settings.motion_weight * MotionRanker().scores(query, gallery)
         counts, starts = np.diff(gallery.starts), gallery.starts[:-1]
@@ -154,7 +160,7 @@ class RankedPolicy(SelectingPolicy):
             return made
         if config.blind:
             raise SettingError(f"The ranker {name} looks at pictures, so the run would not be blind. Choose motion.")
-        return EmbeddingRanker(_encoder(name, config, pictures=True))
+        return AppearanceRanker(_encoder(name, config, pictures=True), config.group(AppearanceSettings))
 
 
 def _encoder(name: str, config: Config, pictures: bool) -> "Encoder":

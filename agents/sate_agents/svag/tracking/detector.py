@@ -142,7 +142,7 @@ def _hasten(model: Any) -> None:
 
     Other families refine their boxes inside the trunk, and are left as they are.
     """
-    trunk = model.base_model
+    trunk = getattr(model.base_model, "vision_model", model.base_model)
     suited = model.config.model_type in ("detr", "owlvit") and model.device.type == "cpu"
     if suited and "forward" not in vars(trunk) and cpu_has_bfloat16():
         trunk.to(memory_format=torch.channels_last)

@@ -5,17 +5,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import supervision
 import trackers
 from msgspec.structs import replace
+from numpy.typing import NDArray
+from PIL import Image
 
 from sate_agents.policy import check_not_stopped
 from sate_agents.svag.settings import USUAL_FPS, TrackerSettings
 from sate_agents.svag.tracking.cache import Table, TableStore, as_tracks
 from sate_agents.svag.tracking.detector import Detector, detect_in_tiles
+from sate_agents.svag.tracking.mending import colours, mended
 from sate_gym.core.cache import Cache
 from sate_gym.core.video import Video
 from sate_gym.svag.records import Track
@@ -75,7 +80,11 @@ class VideoTracker:
                 key = {**self._identity, "video": content, "frames": some} | ({"tiles": tiles} if tiles > 1 else {})
                 pieces.append(store.get("detections", key, partial(self._detect, video, some, tiles, stop), stop))
             found = self._wanted(np.concatenate(pieces))
-            return link(found[:, :6], frames, video.fps, self._tracking.tracker, self._detector.threshold)
+            fps = video.fps or USUAL_FPS
+            linked = link(found[:, :6], frames, fps, self._tracking.tracker, self._detector.threshold)
+            whole = mended(linked, _looks(video, linked, stop), fps)
+            kept = (rows for rows in whole if len(rows) >= min(LEAST_DETECTIONS, len(frames)))
+            return np.concatenate([np.empty((0, 6)), *(_filled(number, rows) for number, rows in enumerate(kept, 1))])
 
         return as_tracks(store.get("tracks", self._key(video, content, tiles), track, stop))
 
@@ -102,7 +111,7 @@ class VideoTracker:
         return {**self._fixed, "video": content, "tracker": None}
 
     def _key(self, video: Video, content: str, tiles: int) -> dict[str, Any]:
-        key = {**self._fixed, "detect_every": self._every(video), "video": content}
+        key = {**self._fixed, "detect_every": self._every(video), "video": content, "mended": True}
         return key | {"library": metadata.version("trackers")} | ({"detector_tiles": tiles} if tiles > 1 else {})
 
     def _wanted(self, found: Table) -> Table:
@@ -117,13 +126,13 @@ class VideoTracker:
         return np.concatenate(pieces)
 
 
-def link(detections: Table, frames: Sequence[int], fps: float, tracker_name: str, threshold: float) -> Table:
-    """Rows of id, frame, x, y, width and height, from rows of frame, left, top, right, bottom and score.
+def link(detections: Table, frames: Sequence[int], fps: float, tracker_name: str, threshold: float) -> list[Table]:
+    """Each track's sightings as rows of frame, left, top, right and bottom, from such rows with a score.
 
-    `frames` are those that the detector saw, in order. A track has a box in every frame from its first to its last.
+    `frames` are those that the detector saw, in order.
     Classes play no part, since a detector changes its mind about animals that it was not trained on.
     """
-    rate = (fps or USUAL_FPS) * len(frames) / frames[-1]
+    rate = fps * len(frames) / frames[-1]
     tracker = _tracker(tracker_name, rate, threshold)
     rows: defaultdict[int, list[list[float]]] = defaultdict(list)
     spare: list[tuple[int, Table]] = []
@@ -138,8 +147,19 @@ def link(detections: Table, frames: Sequence[int], fps: float, tracker_name: str
                 rows[track_id] = _beginning(box, spare)
             rows[track_id].append([frame, *box])
         spare = [*spare[-1:], (frame, found.xyxy[ids < 0])]
-    kept = [np.array(track) for track in rows.values() if len(track) >= min(LEAST_DETECTIONS, len(frames))]
-    return np.concatenate([np.empty((0, 6)), *(_filled(number, track) for number, track in enumerate(kept, 1))])
+    return [np.array(track) for track in rows.values()]
+
+
+def _looks(video: Video, tracks: Sequence[Table], stop: threading.Event) -> list[NDArray[np.float32]]:
+    """The colours of every sighting, in one pass over the video."""
+    looks: list[list[NDArray[np.float32]]] = [[] for _ in tracks]
+    sightings = sorted((row[0], place, row[1:]) for place, rows in enumerate(tracks) for row in rows.tolist())
+    for frame, own in groupby(sightings, itemgetter(0)):
+        check_not_stopped(stop)
+        image = Image.fromarray(video.frame(int(frame), video.size))
+        for _, place, box in own:
+            looks[place].append(colours(image, box))
+    return [np.array(own) for own in looks]
 
 
 def _tracker(name: str, rate: float, threshold: float) -> Any:
@@ -164,6 +184,7 @@ def _beginning(box: Table, spare: Sequence[tuple[int, Table]]) -> list[list[floa
 
 
 def _filled(track_id: int, rows: Table) -> Table:
+    """Rows of id, frame, x, y, width and height, for every frame from the first sighting to the last."""
     frames = np.arange(rows[0, 0], rows[-1, 0] + 1)
     left, top, right, bottom = (np.interp(frames, rows[:, 0], column) for column in rows[:, 1:].T)
     return np.column_stack([np.full(len(frames), track_id), frames, left, top, right - left, bottom - top]).round(2)

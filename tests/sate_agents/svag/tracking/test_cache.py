@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +34,9 @@ def test_waiting_for_another_workers_entry_ends_when_the_run_stops(tmp_path):
 
 def test_a_stored_cache_is_reused_with_no_detector_call(stored):
     def entries():
-        """Tracks are linked again from the detections under another version of `trackers`."""
-        return {path for path in Path("cache").rglob("*.npz") if path.parent.name != "tracks" or same_library}
+        """Tracks are linked again from the detections, and mended."""
+        return set(Path("cache").glob("*/detections/*.npz"))
 
-    same_library = metadata.version("trackers") == "2.6.1"
     before = entries()
     _, turns = play("track:all", "clip/truth.json", "run", detector="detector", track_cache="cache", num_frames=1)
     assert [turn.details["candidates"] for turn in turns] == [3, 3]

@@ -1,10 +1,15 @@
 import shutil
+import threading
 
+import numpy as np
 import pytest
 from scripted_clip import LENGTH, play
 
+from sate_agents.svag.settings import TrackerSettings
+from sate_agents.svag.tracking.cache import TableStore
 from sate_gym.runs.run import Run
 from sate_gym.svag import read_mot
+from sate_gym.svag.data.videos import BlankVideo
 from sate_gym.svag.results import answers
 
 
@@ -52,3 +57,40 @@ def test_an_interrupted_pass_goes_on_where_it_stopped(clip, tmp_path, detector, 
         track_all(clip, tmp_path / "run", detector)
     track_all(clip, tmp_path / "run", detector)
     assert len(detected) == 36 + LENGTH - 32
+
+
+@pytest.mark.parametrize(("hidden", "passes"), [(12, 2 * 7 + 2 + 3 * 7), (2, 2 * 7 + 2 + 3)], ids=["crowd", "few"])
+def test_tiles_are_used_by_default_only_where_they_find_a_crowd(tmp_path, detector, monkeypatch, hidden, passes):
+    from sate_agents.svag.tracking.tracker import Detector, VideoTracker
+
+    def detect(self, frame):
+        """Figures in the first tile's corner, of which only one is large enough to be seen in the whole frame."""
+        seen.append(frame.shape)
+        count = 1 if frame.shape[1] == 1024 else (1 + hidden) * int(frame[0, 0, 0])
+        return np.array([[20 * n, 5, 20 * n + 9, 30, 0.99, 1] for n in range(count)], float).reshape(-1, 6)
+
+    class Marked(BlankVideo):
+        size, fps = (1024, 576), 30.0
+
+        def frame(self, number, size):
+            pixels = super().frame(number, size)
+            pixels[0, 0] = 1
+            return pixels
+
+    seen, store = [], TableStore(tmp_path)
+    monkeypatch.setattr(Detector, "detect", detect)
+    tracker, video = VideoTracker(TrackerSettings(detector=str(detector))), Marked("", 9)
+    assert not tracker.has_run(video, 9, "", store) and not seen
+    assert len(tracker.tracks(video, 9, "", store, threading.Event())) == (1 + hidden if hidden > 2 else 1)
+    assert tracker.has_run(video, 9, "", store) and len(seen) == passes
+
+
+def test_an_animal_that_the_detector_lacks_goes_to_the_open_one(detector, tmp_path):
+    from sate_agents.svag.tracking.tracker import VideoTracker
+
+    settings = {"detector": str(detector), "open_detector": str(shutil.copytree(detector, tmp_path / "open"))}
+    tracker = VideoTracker(TrackerSettings(**settings))
+    for sentence in ("Two Pandas wrestle", "A goldfish turns", "The bunnies hop"):
+        assert tracker.suited_to(sentence).settings["detector"] == settings["open_detector"]
+    assert tracker.suited_to("A dog in a cape goes fishing") is tracker
+    assert (own := VideoTracker(TrackerSettings(**settings, detector_classes=["dog"]))).suited_to("A tiger") is own
