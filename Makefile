@@ -91,12 +91,12 @@ gpu-rehearsal: gpu-wheels
 	$(BIN)/uv pip install --quiet --python .venv/apart/gpu 'torch==2.11.*' 'transformers==5.17.*' $(GPU_HAS)
 	$(MAKE) gpu-check PYTHON=.venv/apart/gpu/bin/python CHECK_FLAGS=--cpu
 
-DEMO := $(BIN)/sate-gym eval --data generated:normal/test --limit 30 --config smolvlm-cpu
+DEMO := $(BIN)/sate-gym eval --data generated:search/test --limit 20
 BASELINES := random never-move sweep oracle
 
 demo: .venv/with-hf
 	rm -rf runs/demo
 	for policy in $(BASELINES); do $(DEMO) --policy $$policy --out runs/demo/$$policy > /dev/null || exit 1; done
-	$(DEMO) --policy hf:HuggingFaceTB/SmolVLM-256M-Instruct --out runs/demo/smolvlm
+	$(DEMO) --policy seek:hf:HuggingFaceTB/SmolVLM-500M-Instruct --out runs/demo/seek
 	$(BIN)/sate-gym leaderboard runs/demo/*
-	$(BIN)/sate-gym report runs/demo/smolvlm
+	$(BIN)/sate-gym report runs/demo/seek
