@@ -45,7 +45,7 @@ def check(
     if vllm_url:
         server = VllmClient(load_recipe("multi-turn", vllm_url=vllm_url).group(VllmServer))
         given = {"model": server.served_model()[1], "vllm_url": vllm_url} | given
-    recipe = load_recipe("multi-turn", **{"last_turn": False} | (_SMALL if cpu else {}) | given)
+    recipe = load_recipe("multi-turn", **{"last_turn": False, "report_to": "none"} | (_SMALL if cpu else {}) | given)
     check_machine(recipe.replace(vllm=True) if vllm else recipe, "With --cpu, the check runs on a very small model.")
 
     from sate_agents.models.local.checkpoint import without_progress_bars

@@ -93,7 +93,7 @@ class _Watched(EpisodeTrainer):
 
 
 def our_steps(recipe: Recipe, out: Path) -> Steps:
-    recipe = recipe.replace(steps=STEPS, warmup_steps=0, log_every=1, report_to="none", rollouts_every=0)
+    recipe = recipe.replace(steps=STEPS, warmup_steps=0, log_every=1, rollouts_every=0)
     data = open_data(recipe)
     if recipe.device == "gpu":
         recipe = fit_to_own_gpus(recipe, data, 1)
