@@ -28,8 +28,12 @@ from sate_gym.sate.results.benchmark import PREDICTIONS
 from sate_gym.sate.results.predictions import read_predictions, score_predictions, with_scenes
 
 _SHORT = dict(zip(TASKS, ("HC", "OC", "AP", "HOI", "HE", "OE", "RDH", "RDO", "VDO", "VD"), strict=True))
-_ACTIVE = (STEPS, REWARD._replace(by_group=True), Column("active_rate", "Active %", "%", best=False, by_group=True))
-_PASSIVE = Column("passive_accuracy", "Passive %", "%")
+_ACTIVE = (
+    STEPS,
+    REWARD._replace(by_group=True),
+    Column("active_rate", "Active rate %", "%", best=False, by_group=True),
+)
+_PASSIVE = Column("passive_accuracy", "Passive acc. %", "%")
 _GAP = Column("gap", "Gap", "%", with_interval=True, best=False, signed=True, meaning="Passive minus Active accuracy")
 
 
