@@ -53,6 +53,7 @@ class SvagReport(Report):
     def content(self) -> Content:
         run, page = self.run, _figures(self.metrics)
         options = {"videos": self.videos, "skip_missing": bool(run.manifest.data.skipped)}
+        options |= {key: kept for key in ("datasets", "video_names") if (kept := run.manifest.env_settings.get(key))}
         data, page.remark = reopen(run, self.data, options, "pictures or true boxes", "--data and --videos")
         page.sent = BLIND if self.blind else _sent_text(run.manifest.env_settings, run.manifest.access)
         count = min(_MOST_FRAMES, max(_FEWEST_FRAMES, FRAME_BUDGET // max(1, len(run))))

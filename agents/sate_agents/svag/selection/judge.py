@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sate_agents.chat import ChatModel, Message, Reply, Request, Sampled
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, check_not_stopped
+from sate_agents.registration import factory_settings
 from sate_agents.settings import Decoding
 from sate_agents.svag.prompts import Shown, Wording
 from sate_agents.svag.replies.layouts import Entry, Reading
@@ -22,6 +23,7 @@ from sate_agents.svag.selection.policy import SelectingPolicy
 from sate_agents.svag.tracking.cache import digest_of
 from sate_gym.core.errors import SettingError
 from sate_gym.core.files import write_bytes
+from sate_gym.core.fingerprints import fingerprint
 from sate_gym.runs.records import Usage
 from sate_gym.sate.replies import read_reply
 from sate_gym.svag.actions import evenly_spaced
@@ -44,6 +46,8 @@ class Judge:
         if self.choosing and self.wording.style == "think":
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
         self.model = Sampled(model, config)
+        self.made_of = {**({} if model.configured else {"code": fingerprint(type(model))}), **factory_settings(config)}
+        """What tells two of a user's models apart. Our back ends' settings say what they are."""
         self.concurrency = 1 if model.batched else model.concurrency  # a local model's batches are an episode's calls
         self.batch = (config.concurrency or model.concurrency) if model.batched else 1
         self.settings = {
@@ -96,7 +100,7 @@ class Journal:
     def __init__(self, judge: Judge, policy: SelectingPolicy, episode: Episode) -> None:
         self.batch, self._model, self._stop = judge.batch, judge.model, episode.stop
         about = {key: episode.info[key] for key in ("index", "dataset", "video_name")}
-        key = {**about, "seed": episode.seed, "model": judge.name, "settings": dict(policy.settings)}
+        key = {**about, "seed": episode.seed, "model": judge.name, "settings": dict(policy.settings), **judge.made_of}
         self._path = policy.candidates.store.folder / "replies" / f"{digest_of(key)}.json"
         self._kept: dict[str, Reply] = {}
         self._used = self._paid = Usage()

@@ -35,6 +35,24 @@ def judging(model, clip, **settings):
     return RankedPolicy(model, load_config(tracks=clip.parent / "tracks", ranker="motion", **settings))
 
 
+def test_an_edited_model_is_not_given_the_replies_that_were_kept_of_the_old_one(clip):
+    def fail(request):
+        raise EpisodeFailure("away")
+
+    class Edited(Saying):
+        def reply(self, request):
+            return super().reply(request) + " "
+
+    def act(model):
+        config = load_config(tracks=clip.parent / "tracks", ranker="motion")
+        episode = Rollout(EpisodeSet(ENV, clip, {"num_frames": 2}), 0, "whole-video", 0, threading.Event()).episode
+        return RankedPolicy(model, config, "py:mine.py:Judge").act(episode)
+
+    with pytest.raises(EpisodeFailure):
+        act(Saying('{"score": 0.9}', fail))
+    assert {call["reply"] for call in act(Edited('{"score": 0}')).details["calls"]} == {'{"score": 0} '}
+
+
 def test_no_call_is_made_once_the_run_is_stopping(clip):
     def stop(request):
         request.stop.set()

@@ -258,6 +258,13 @@ def test_svag_files_without_pictures_and_without_data(page, shared, tmp_path):
     assert page.locator(".stage .predicted").count() and not page.locator(".stage .true").count()
 
 
+def test_an_svag_run_on_some_of_the_videos_has_its_true_boxes(shared, tmp_path):
+    clips = {"data": shared / "data/clips/ground_truth.json", "videos": shared / "data/clips/videos"}
+    folder = run_svag("oracle", tmp_path / "run", limit=1, video_names="TUD-Campus", **clips)
+    shown, _ = embedded(with_pictures(folder, videos=clips["videos"], pictures=False))
+    assert shown[0]["true"]
+
+
 def test_bad_arguments_are_explained(cli, talked, tmp_path):
     for arguments, complaint in [
         ([tmp_path], "is not a run folder"),
