@@ -43,11 +43,15 @@ class Estimate(NamedTuple):
         cost = "" if self.least_cost is None else f", costing {self.least_cost:,.2f} to {self.most_cost:,.2f}"
         each = high.output_tokens // max(1, high.requests)
         bound = f" The upper figures allow {each:,} tokens for each reply." * bool(each)
-        bound += " A lower max_tokens narrows them." * (each > 1000)
+        bound += " A short run, with --limit, shows the likely figure." * (each > 1000)
         return (
-            f"Estimate for {self.episodes:,} episodes: {low.input_tokens:,} to {high.input_tokens:,} tokens in and "
-            f"{low.output_tokens:,} to {high.output_tokens:,} out{cost}.{bound}"
+            f"Estimate for {self.episodes:,} episodes: {_span(low.input_tokens, high.input_tokens)} tokens in and "
+            f"{_span(low.output_tokens, high.output_tokens)} out{cost}.{bound}"
         )
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def expected_usage(episodes: EpisodeSet, policy: Policy, indices: Sequence[int]) -> tuple[Usage, Usage]:

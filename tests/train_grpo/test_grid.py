@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import pytest
@@ -9,7 +10,7 @@ from train_grpo_helpers import weights
 
 from sate_agents import ChatModel
 from sate_gym import DataError, Run
-from train_grpo import load_recipe
+from train_grpo import dry_run, load_recipe
 from train_grpo.data import open_data
 
 OPTIONS = {"A": "Yes", "B": "Move and explore more views.", "C": "No"}
@@ -48,6 +49,15 @@ def test_the_paper_recipe_asks_in_the_authors_training_words(bench):
         open_data(load_recipe("paper", data=bench))
     assert load_recipe("paper", data="generated:easy/train").prompt == "think"
     assert load_recipe("paper", data=bench, prompt=PROMPTS).reasons
+
+
+def test_the_plan_says_which_validation_chooses_and_which_part_of_the_data_is_missing(bench, tiny):
+    small = {"model": tiny("qwen2_5_vl"), "device": "cpu", "image_size": "56x56", "max_tokens": 2, "max_turns": 2}
+    plan = dry_run("paper", data=bench, **small)
+    assert re.search(r"generated:\S+ .*only to watch\n.*val\.json .*to choose the best checkpoint", plan)
+    shutil.rmtree(bench / "train")
+    with pytest.raises(DataError, match=r"not for training.*data download --part train` fetches\.$"):
+        dry_run("paper", data=bench, **small)
 
 
 @pytest.mark.filterwarnings("ignore::sate_gym.SateGymWarning")  # a random model's replies cannot be read

@@ -13,6 +13,7 @@ from train_grpo.machine import CHECKPOINT_BYTES_PER_WEIGHT
 from train_grpo.plan.estimate import EpisodeSize, Estimate, Lengths, ModelSize, estimate
 from train_grpo.plan.fit import Fit, room
 from train_grpo.plan.gpus import GIB, Gpus
+from train_grpo.settings import TINY
 
 _MATRIX_SHARE, _MEMORY_SHARE = 0.35, 0.4
 """Of the maker's rates, what training is taken to reach in its passes, and while it writes token by token."""
@@ -49,6 +50,8 @@ def _model(recipe: Recipe, size: ModelSize) -> Iterator[str]:
 def _questions(recipe: Recipe, data: Data) -> Iterator[str]:
     if examples := warm_examples(recipe):
         yield f"the warm start sees {recipe.warm_steps * examples:,} episodes"
+    if recipe.model == TINY:
+        yield f"the tiny model first learns from {recipe.tiny_scenes:,} scenes, which the figures below leave out"
     if not recipe.steps:
         return
     sampled, parts = round_episodes(recipe), data.training.parts
@@ -66,7 +69,10 @@ def _questions(recipe: Recipe, data: Data) -> Iterator[str]:
             yield f"all {len(part.indices):,} in {name}, {own / len(part.indices):.1f} times over"
     for questions in data.sets[1:]:
         count = len(questions.for_validation(recipe.val_questions))
-        yield f"{count:,} of {questions.summary.name} in each of {_validations(recipe):,} validations"
+        role = (
+            ", to choose the best checkpoint" if questions is data.val_rows else ", only to watch" * bool(data.val_rows)
+        )
+        yield f"{count:,} of {questions.summary.name} in each of {_validations(recipe):,} validations{role}"
 
 
 def _episodes(lengths: Lengths) -> Iterator[str]:
@@ -105,7 +111,7 @@ def _arithmetic(size: ModelSize, lengths: Lengths, shortest: EpisodeSize | None,
         return
     recipe, cases = (
         fit.recipe,
-        {"every episode is the longest": lengths[:2], "all answer at once": (shortest, shortest)},
+        {"every episode is the longest": lengths[:2], "all answer at once, in the fewest words": (shortest, shortest)},
     )
     episodes, validations, kind = step_episodes(recipe), _validations(recipe), gpus.kind
     for words, (trained, validated) in cases.items():

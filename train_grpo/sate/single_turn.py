@@ -29,6 +29,7 @@ from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.runs.records import Decision, EpisodeRecord
 from sate_gym.sate.data.question_files import DataFile, find_files, read_training_rows
 from sate_gym.sate.env import IMAGE_SIZE
+from sate_gym.sate.paper.comparability import is_sate_bench
 from sate_gym.sate.paper.wording import TRAINING, locate, read_wording
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
@@ -68,10 +69,15 @@ class FirstViews(Episodes):
         self.weights, self._reasons = recipe.reward_weights | self.user_rewards.weights, recipe.reasons
         listed = () if scheme_of(data) else self.indices or ()
         if lacking := [f"index {index}" for index in listed if not self.benchmark.labels(index).evidence]:
+            if is_sate_bench(self.benchmark.env.unwrapped.source):
+                raise DataError(
+                    f"{self.summary.name}: holds SATE-Bench's benchmark questions, which are not for training. Give "
+                    "--data the folder with its training rows, which `sate-gym data download --part train` fetches."
+                )
             raise DataError(
                 f"{self.summary.name}: method=single-turn needs rows with one image_path each, or questions that "
                 "declare their `evidence`. Add it to these, or set method=multi-turn.",
-                lacking,
+                lacking if len(lacking) < len(listed) else (),
             )
 
     def play_with(self, model: ChatModel) -> None:

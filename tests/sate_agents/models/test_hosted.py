@@ -3,6 +3,7 @@ import base64
 import io
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -251,6 +252,8 @@ def test_an_estimate_sends_nothing(cli, server, rings):
     assert 12 * 1196 < one.least.input_tokens < 12 * 1600 and 30 < one.most_cost / one.least_cost < 36
     status, output, _ = cli("eval", "--policy", "openai:m", "--base-url", server.url, "--data", rings, "--estimate")
     assert status == 0 and "12 episodes" in output and not server.requests
+    assert "--limit" in output and "max_tokens" not in output  # a token limit would make the run incomparable
+    assert re.search(r"episodes: [\d,]+ tokens in", str(one._replace(most=one.least)))
 
 
 def test_a_second_model_reads_only_what_the_rule_cannot(run, server):

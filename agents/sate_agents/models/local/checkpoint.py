@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import HFValidationError
 from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import find_adapter_config_file
 
@@ -138,6 +139,11 @@ class Checkpoint:
         except Exception as error:  # the Hub, safetensors and transformers each raise their own kinds
             if "trust_remote_code=True" in str(error) and not self._trust["trust_remote_code"]:
                 raise self._needs_trust() from error
+            if any(isinstance(one, HFValidationError) for one in (error, error.__cause__, error.__context__)):
+                missing = getattr(self, "base", self.name)
+                raise SateGymError(
+                    f"hf:{self.name} cannot be loaded: there is no folder {missing}, and that is no name on the Hub."
+                ) from error
             reason = " ".join(str(error).split())[:500]
             raise SateGymError(
                 f"hf:{self.name} cannot be loaded. Check the name or folder, and for a gated model run "

@@ -37,6 +37,8 @@ def test_a_lora_checkpoint_runs_with_its_adapter_and_its_stored_settings(local, 
 def test_what_is_not_a_model_is_explained(local, tmp_path):
     with pytest.raises(SateGymError, match="cannot be loaded"):
         local(str(tmp_path))
+    with pytest.raises(SateGymError, match="there is no folder runs/mistyped/best"):
+        local("runs/mistyped/best")
 
 
 def test_a_models_own_code_runs_only_if_the_user_says_so(local, folder, tmp_path, monkeypatch):
