@@ -127,7 +127,9 @@ def _sent_text(manifest: Manifest, passive: bool) -> str:
         notes.append("The moves were imposed, and all the views were sent together, on the last turn.")
     if settings.get("keep_views") and not (passive or settings.keys() & {"all_views", "views_of"}):
         notes.append(f"keep_views={settings['keep_views']}: each request held no more pictures than that, the latest.")
-    if settings.get("as_video"):
+    if settings.get("as_video") == "frames":
+        notes.append("The back end takes no video, so they were sent as pictures, and called a video's frames.")
+    elif settings.get("as_video"):
         notes.append("They were sent as a video.")
     if "wraps" in settings:
         notes.append(f"These views went to {manifest.policy}, which chose what to send to {settings['wraps']}.")

@@ -12,6 +12,7 @@ from sate_agents import ChatModel, evaluate
 from sate_agents.sate.controls import controls_tables, run_controls
 from sate_gym import Run, SettingError
 from sate_gym.analysis import exploration
+from sate_gym.runs.report import write_report
 from sate_gym.sate.bundle import verify_bundle, write_bundle
 from sate_gym.sate.replies import split_confidence
 
@@ -59,6 +60,9 @@ def test_a_server_that_takes_video_gets_the_views_as_its_frames(rings, tmp_path)
     files = [av.open(io.BytesIO(base64.b64decode(url.removeprefix("data:video/mp4;base64,")))) for url in videos]
     views = [[view_number(frame.to_ndarray(format="rgb24")) for frame in file.decode(video=0)] for file in files]
     assert sorted(views) == [[3, 1], [3, 1, 2], [3, 3]]
+    assert "They were sent as a video" in write_report(tmp_path / "run").read_text("utf-8")
+    evaluate(Walker(), "SATE-Passive-v0", rings, out=tmp_path / "frames", as_video=True, **SMALL)
+    assert "so they were sent as pictures" in write_report(tmp_path / "frames").read_text("utf-8")
 
 
 @given(st.integers(0, 100), st.sampled_from(["\nConfidence: {}%", ", confidence {}", "\n**Confidence:** {} %"]))
