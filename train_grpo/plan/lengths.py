@@ -54,6 +54,8 @@ class Script(StandIn):
         """Every turn is used, every reply has `max_tokens`, and the last is asked for again as often as it may be."""
         recipe, warm = self._recipe, None
         if isinstance(warm_start, Imitation):
+            if hasattr(type(warm_start.shown), "formatter"):  # or it would fetch the model's own
+                warm_start.shown.formatter = self.formatter
             turns = map(warm_start.shown.turns, range(min(_DEMONSTRATIONS, len(warm_start.shown.episodes))))
             warm = _longest([self._exchange(*turn) for turn in episode] for episode in turns)
         if not recipe.steps and not recipe.warm_start:

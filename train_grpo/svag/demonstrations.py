@@ -129,11 +129,15 @@ class SvagDemonstrations:
         return tuple(track for track in tracks if len(track.frames))
 
     @cached_property
+    def formatter(self) -> Formatter:
+        """The model's, which decides how boxes are written. A dry run gives its own."""
+        checkpoint = Checkpoint(self._recipe.model, self._recipe.trust_remote_code)
+        return Formatter(checkpoint.processor, checkpoint.config, None, self._config.model_image_size)
+
+    @cached_property
     def _grounding_policy(self) -> GroundingPolicy:
         given = {"tracks": self._recipe.judge_tracks or "labels"} if self._config.mode == "given" else {}
-        checkpoint = Checkpoint(self._recipe.model)
-        formatter = Formatter(checkpoint.processor, checkpoint.config, None, self._config.model_image_size)
-        return GroundingPolicy(StandIn(formatter), self._config.replace(**given))
+        return GroundingPolicy(StandIn(self.formatter), self._config.replace(**given))
 
     @cached_property
     def _candidates(self) -> Candidates:

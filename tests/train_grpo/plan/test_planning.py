@@ -56,8 +56,8 @@ def test_a_built_in_model_that_cannot_be_fetched_is_planned_by_its_shape(monkeyp
     monkeypatch.setattr(planning, "_can_be_had", lambda _: False)
     monkeypatch.setattr(planning, "ModelSize", lambda *_: size_of(QWEN2_5_VL_3B))
     with pytest.warns(SateGymWarning, match="known shape stands in"):
-        plan = dry_run("svag", num_frames=2, gpus="2x48GB")
-    assert "1,152 in 8 pictures, 4,096 in 4 replies" in plan
+        plan = dry_run("svag", num_frames=2, gpus="2x48GB", demonstrations="generated:easy/train")
+    assert "1,152 in 8 pictures, 4,096 in 4 replies" in plan and "the warm start sees" in plan
 
 
 def test_the_longest_episode_is_as_long_as_training_makes_it(small):
