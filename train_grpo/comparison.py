@@ -31,9 +31,10 @@ from sate_gym.sate.env import as_action
 from sate_gym.sate.records import Action, Question, view_after
 from sate_gym.sate.results.benchmark import SateBenchmark, finished_episodes
 from train_grpo.config import Recipe
-from train_grpo.data import Data, Episodes
+from train_grpo.data import Data
 from train_grpo.folder import Folder
 from train_grpo.logs import say
+from train_grpo.training_sets import Episodes
 
 FORMAT = 2
 """Format 1 had no `held_out`, `own_fixed` or `perfect_fixed`, and always had the two baselines."""

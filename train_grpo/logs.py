@@ -15,7 +15,7 @@ from sate_gym.core.errors import SateGymWarning, printable
 from sate_gym.core.files import replacing, write_json
 from sate_gym.runs.records import Manifest
 from sate_gym.runs.results import write_run
-from train_grpo.data import RewardedEpisode, TrainingSet
+from train_grpo.training_sets import RewardedEpisode, TrainingSet
 
 FORMAT = 1
 FIGURES = ("reward", "accuracy", "steps", "active_rate")

@@ -27,7 +27,7 @@ from train_grpo import logs, models, precision
 from train_grpo.arguments import grpo_arguments
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
-from train_grpo.data import Data, RewardedEpisode, TrainingSet, mean_figures
+from train_grpo.data import Data
 from train_grpo.folder import COMPLETE, Folder, last_checkpoint
 from train_grpo.forward.log_probs import Trace
 from train_grpo.forward.passes import DoesNotFit, Passes, Scores, average_gradients, does_not_fit, unless_out_of_memory
@@ -35,6 +35,7 @@ from train_grpo.logs import say
 from train_grpo.machine import check_room
 from train_grpo.sampling.actor import Actor
 from train_grpo.sampling.vllm_client import ServerLost
+from train_grpo.training_sets import RewardedEpisode, TrainingSet, mean_figures
 
 
 def run_grpo(recipe: Recipe, start: str, data: Data, folder: Folder) -> logs.Log:

@@ -16,7 +16,7 @@ from sate_gym.core.references import resolve, weighted
 from sate_gym.core.settings import STORED
 from train_grpo import logs
 from train_grpo.config import Recipe, as_json, load_recipe, unused_settings
-from train_grpo.data import Data, Episodes, env_options, open_data
+from train_grpo.data import Data, open_data
 from train_grpo.folder import Folder
 from train_grpo.logs import say, warn
 from train_grpo.machine import (
@@ -29,6 +29,7 @@ from train_grpo.machine import (
 )
 from train_grpo.rules import training_rules
 from train_grpo.settings import TINY
+from train_grpo.training_sets import Episodes, env_options
 
 
 def train(recipe: Recipe | str | os.PathLike[str], out: str | os.PathLike[str], /, **overrides: Any) -> Path:

@@ -11,8 +11,8 @@ from train_grpo_helpers import luck, weights
 from sate_gym.core.errors import DataError, SettingError
 from train_grpo import load_recipe, train
 from train_grpo.batches import check_batches, in_passes, round_episodes, step_episodes
-from train_grpo.data import TrainingSet
 from train_grpo.folder import COMPLETE, Folder
+from train_grpo.training_sets import TrainingSet
 
 MULTI_TURN = load_recipe("multi-turn")
 

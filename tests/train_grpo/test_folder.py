@@ -8,8 +8,8 @@ from train_grpo_helpers import weights
 
 from sate_gym.core.errors import DataError, SateGymError, SettingError
 from train_grpo import train
-from train_grpo.data import TrainingSet
 from train_grpo.folder import Folder
+from train_grpo.training_sets import TrainingSet
 
 
 @pytest.mark.parametrize("settings", [{"lora_dropout": 0.1}, {"lora_rank": 0, "entropy_bonus": 0.01}], ids=str)

@@ -23,7 +23,7 @@ from sate_gym.runs.run import Run
 from train_grpo.check.steps import Steps, our_steps, trl_step_seconds
 from train_grpo.check.wandering import Wandering
 from train_grpo.config import Recipe
-from train_grpo.plan.report import duration
+from train_grpo.plan.report import duration, size_text, validation_count
 from train_grpo.training import train
 
 _LARGEST_GAP = 0.1
@@ -81,7 +81,7 @@ class Bench:
     def steps(self, recipe: Recipe, out: Path) -> Finding:
         """Two GRPO steps, and what a whole training of such steps would take."""
         steps = self._checked_steps(recipe, out)
-        validated = (math.ceil(recipe.steps / recipe.val_every) + 1) * recipe.val_questions
+        validated = validation_count(recipe) * recipe.val_questions
         seconds = recipe.steps * steps.seconds + validated * steps.sampling_seconds / steps.episodes
         text, figures = self._described(steps)
         whole = f"With such episodes, {recipe.steps:,} steps and their validations take {duration(seconds)}."
@@ -97,7 +97,7 @@ class Bench:
         text, figures = self._described(steps)
         return Finding(
             f"{text} A step is {seconds / steps.seconds:.1f} times as fast as in TRL's own trainer, which takes "
-            f"{steps.episodes / seconds:.2f} episodes a second{f' and peaks at {_gib(peak)}' if peak else ''}.",
+            f"{steps.episodes / seconds:.2f} episodes a second{f' and peaks at {size_text(peak)}' if peak else ''}.",
             figures | {"trl": {"episodes_per_second": steps.episodes / seconds, "peak_bytes": peak}},
         )
 
@@ -132,7 +132,7 @@ class Bench:
         share = sum(steps.flops.values()) / steps.seconds / self._rate
         learning = sum(steps.flops.get(name, 0) for name in ("reference model", "learning"))
         learning_share = learning / (steps.seconds - steps.sampling_seconds) / self._rate
-        memory = f"The peak is {_gib(peak)}, against an estimate of {_gib(max(steps.estimated.values()))}. "
+        memory = f"The peak is {size_text(peak)}, against an estimate of {size_text(max(steps.estimated.values()))}. "
         return Finding(
             f"{rate:.2f} episodes per second of {steps.views:.1f} views and {steps.written:,.0f} written tokens. "
             f"{memory * self._on_gpu}Sampling takes {steps.sampling_seconds / steps.seconds:.0%} of a step. The step "
@@ -160,10 +160,6 @@ def _matrix_rate(on_gpu: bool) -> float:
         product[0, 0].item()  # which waits for the GPU
         best = min(best, time.perf_counter() - started)
     return 2 * side**3 * repeats / best
-
-
-def _gib(size: int) -> str:
-    return f"{size / 2**30:.1f} GiB"
 
 
 def _failed(reason: str) -> SateGymError:

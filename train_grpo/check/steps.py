@@ -15,17 +15,18 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from sate_agents.chat import Message
 from sate_agents.models.local.prefix_cache import View, length
+from sate_agents.sate.prompts import prompt_for
 from train_grpo import models
 from train_grpo.check.wandering import Wandering
 from train_grpo.config import Recipe
-from train_grpo.data import RewardedEpisode, labelled_rollout, open_data
+from train_grpo.data import open_data
 from train_grpo.folder import Folder
 from train_grpo.forward.log_probs import scorer_for
 from train_grpo.machine import cudnn_attention
 from train_grpo.plan.estimate import EpisodeSize, ModelSize, estimate
 from train_grpo.plan.planning import fit_to_own_gpus
-from train_grpo.sate.demonstrations import prompt_of
 from train_grpo.trainer import EpisodeTrainer
+from train_grpo.training_sets import RewardedEpisode, labelled_rollout
 
 STEPS = 2
 
@@ -131,7 +132,7 @@ def _size(episode: RewardedEpisode) -> EpisodeSize:
 
 def trl_step_seconds(recipe: Recipe, out: Path) -> float:
     """TRL's `GRPOTrainer` as it comes, on the same model, adapter, prompts, pictures and batch."""
-    training, prompt = open_data(recipe).training, prompt_of(recipe)
+    training, prompt = open_data(recipe).training, prompt_for(recipe.config)
     rows = []
     for draw in range(STEPS * recipe.batch_size * recipe.accumulation // recipe.group_size):
         with labelled_rollout(training.episodes, training.drawn(draw)) as rollout:

@@ -14,10 +14,11 @@ from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import reply_limit
 from sate_agents.policy import Episode, Policy
 from train_grpo.config import Recipe, StandIn
-from train_grpo.data import Data, TrainingSet
+from train_grpo.data import Data
 from train_grpo.plan.estimate import EpisodeSize, Lengths
 from train_grpo.rules import training_rules
 from train_grpo.sampling.scheduler import CALLS
+from train_grpo.training_sets import TrainingSet
 from train_grpo.warm_start.supervised import Imitation
 
 _QUESTIONS, _DEMONSTRATIONS = 3, 8

@@ -44,7 +44,7 @@ def _model(recipe: Recipe, size: ModelSize) -> Iterator[str]:
     yield f"{recipe.model}: {size.weights:,} weights"
     checkpoint = CHECKPOINT_BYTES_PER_WEIGHT * size.learning
     where = " in an adapter" if recipe.lora_rank else ""
-    yield f"{size.learning:,} learn{where}, and a checkpoint takes {_bytes(checkpoint)}"
+    yield f"{size.learning:,} learn{where}, and a checkpoint takes {size_text(checkpoint)}"
 
 
 def _questions(recipe: Recipe, data: Data) -> Iterator[str]:
@@ -72,7 +72,7 @@ def _questions(recipe: Recipe, data: Data) -> Iterator[str]:
         role = (
             ", to choose the best checkpoint" if questions is data.val_rows else ", only to watch" * bool(data.val_rows)
         )
-        yield f"{count:,} of {questions.summary.name} in each of {_validations(recipe):,} validations{role}"
+        yield f"{count:,} of {questions.summary.name} in each of {validation_count(recipe):,} validations{role}"
 
 
 def _episodes(lengths: Lengths) -> Iterator[str]:
@@ -95,15 +95,15 @@ def _step(recipe: Recipe, fit: Fit, gpus: Gpus) -> Iterator[str]:
 def _memory(recipe: Recipe, needs: Estimate, gpus: Gpus) -> Iterator[str]:
     if not needs.phases:
         return
-    where = f" on each GPU of {gpus}, which has room for {_bytes(room(recipe, gpus))}"
-    yield _bytes(needs.peak) + where * (recipe.device == "gpu")
+    where = f" on each GPU of {gpus}, which has room for {size_text(room(recipe, gpus))}"
+    yield size_text(needs.peak) + where * (recipe.device == "gpu")
     for name, parts in {
         "always": needs.held,
         **{f"in {phase}": parts for phase, parts in needs.phases.items()},
     }.items():
         shown = sorted(((value, part) for part, value in parts.items() if value > needs.peak / 100), reverse=True)
         if shown:
-            yield f"{name}: {', '.join(f'{part} {_bytes(value)}' for value, part in shown)}"
+            yield f"{name}: {', '.join(f'{part} {size_text(value)}' for value, part in shown)}"
 
 
 def _arithmetic(size: ModelSize, lengths: Lengths, shortest: EpisodeSize | None, fit: Fit, gpus: Gpus) -> Iterator[str]:
@@ -113,7 +113,7 @@ def _arithmetic(size: ModelSize, lengths: Lengths, shortest: EpisodeSize | None,
         fit.recipe,
         {"every episode is the longest": lengths[:2], "all answer at once, in the fewest words": (shortest, shortest)},
     )
-    episodes, validations, kind = step_episodes(recipe), _validations(recipe), gpus.kind
+    episodes, validations, kind = step_episodes(recipe), validation_count(recipe), gpus.kind
     for words, (trained, validated) in cases.items():
         assert trained and validated
         step = sum(estimate(recipe, size, trained, sharded=gpus.sharded).flops.values())
@@ -140,7 +140,7 @@ def _writing(recipe: Recipe, size: ModelSize, episode: EpisodeSize, count: int, 
     return float((episode.written - episode.replies) * math.ceil(own / in_flight) * each)
 
 
-def _validations(recipe: Recipe) -> int:
+def validation_count(recipe: Recipe) -> int:
     return math.ceil(float(recipe.steps / recipe.val_every)) + 1
 
 
@@ -148,7 +148,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} hours" if seconds >= 5400 else _several(math.ceil(seconds / 60), "minute")
 
 
-def _bytes(count: float) -> str:
+def size_text(count: float) -> str:
     return f"{count / GIB:,.1f} GiB" if count >= GIB / 10 else f"{count / 2**20:,.1f} MiB"
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
 from sate_agents.sate.baselines import OraclePolicy
-from sate_agents.sate.prompts import Prompt, prompt_for
+from sate_agents.sate.prompts import prompt_for
 from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import read_json_values
 from sate_gym.core.images import fit, load_rgb
@@ -23,7 +23,8 @@ from sate_gym.sate.env import IMAGE_SIZE, MAX_TURNS
 from sate_gym.sate.records import ACTION_LETTERS, ENV_IDS, OPTION_LETTERS, Action, Evidence, Question
 from sate_gym.worlds.export import DEMONSTRATION_FORMAT
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, check_splits, labelled_rollout
+from train_grpo.data import check_splits
+from train_grpo.training_sets import Episodes, labelled_rollout
 
 _ENDLESS = 10**6
 """How many episodes stand for endless data."""
@@ -59,7 +60,7 @@ class OracleEpisodes:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._questions = recipe, Episodes(recipe, recipe.demonstrations)
-        self._prompt, self._oracle = prompt_of(recipe), OraclePolicy()
+        self._prompt, self._oracle = prompt_for(recipe.config), OraclePolicy()
         self.cautions = list(check_splits(recipe, self._questions, "Training on"))
         check_evidence(self._questions)
         self.fingerprint = self._questions.summary.fingerprint
@@ -88,7 +89,7 @@ class DemonstrationFile:
 
     def __init__(self, recipe: Recipe, path: Path, records: list[Any]) -> None:
         self._recipe, config = recipe, recipe.config
-        self._prompt = prompt_of(recipe)
+        self._prompt = prompt_for(recipe.config)
         self._size, self._max_turns = config.image_size or IMAGE_SIZE, config.max_turns or MAX_TURNS
         self._pictures = PictureFolder(path.absolute().parent)
         self.episodes: list[Demonstration] = []
@@ -148,11 +149,6 @@ class DemonstrationFile:
         if (picture := self._pictures.check(name)).fault:
             raise ValueError(f"has a bad picture: {picture.fault}")
         return Turn(picture.path, action, reasoning or "")
-
-
-def prompt_of(recipe: Recipe) -> Prompt:
-    """The prompt that the recipe's policy plays with."""
-    return prompt_for(recipe.config)
 
 
 def check_evidence(questions: Episodes) -> None:

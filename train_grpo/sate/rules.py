@@ -7,10 +7,10 @@ from sate_agents.policy import Episode
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.sate.records import Action
 from train_grpo.config import Recipe
-from train_grpo.data import TrainingSet
 from train_grpo.rules import TrainingRules
 from train_grpo.sate.prompts import with_prompts
 from train_grpo.sate.single_turn import first_prompt, open_single_turn
+from train_grpo.training_sets import TrainingSet
 
 
 class ActiveRules(TrainingRules):

@@ -33,8 +33,8 @@ from sate_gym.sate.paper.comparability import is_sate_bench
 from sate_gym.sate.paper.wording import TRAINING, locate, read_wording
 from sate_gym.sate.records import ENV_IDS, EXPLORE_OPTION, OPTION_LETTERS, Action, TrainingRow
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, RewardedEpisode, TrainingSet, env_options, labelled_rollout
 from train_grpo.sampling.scheduler import RunningEpisode
+from train_grpo.training_sets import Episodes, RewardedEpisode, TrainingSet, env_options, labelled_rollout
 
 ROW_PROMPTS = Path(__file__).with_name("row_prompts")
 _MOVES = Action.LEFT.letter + Action.RIGHT.letter

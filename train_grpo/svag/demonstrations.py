@@ -26,7 +26,8 @@ from sate_gym.core.errors import DataError, SateGymWarning, SettingError
 from sate_gym.runs.episode_set import EpisodeSet
 from sate_gym.svag.records import Query, Track
 from train_grpo.config import Recipe, StandIn
-from train_grpo.data import check_declared, env_options, labelled_rollout
+from train_grpo.data import check_declared
+from train_grpo.training_sets import env_options, labelled_rollout
 
 ENV = "SVAG-Grounding-v0"
 MAX_REFERENTS = 32

@@ -15,14 +15,15 @@ from transformers import TrainingArguments
 
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
+from sate_agents.sate.prompts import prompt_for
 from sate_gym.core.errors import SettingError
 from sate_gym.metrics.sate import suffices
 from sate_gym.runs.records import Decision
 from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS, Action, Question
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, TrainingSet, labelled_rollout
 from train_grpo.forward.log_probs import Scorer
-from train_grpo.sate.demonstrations import check_evidence, known_evidence, prompt_of
+from train_grpo.sate.demonstrations import check_evidence, known_evidence
+from train_grpo.training_sets import Episodes, TrainingSet, labelled_rollout
 from train_grpo.warm_start.supervised import Supervised
 
 _STREAM = 7
@@ -51,7 +52,7 @@ class Answering(Supervised):
         super().__init__(recipe)
         if recipe.decoding != "choose":
             raise SettingError("warm_start=answering teaches each letter's probability. Set decoding=choose.")
-        self._training, self._prompt = training, prompt_of(recipe)
+        self._training, self._prompt = training, prompt_for(recipe.config)
         self._parts = [part for part in training.parts if isinstance(part, Episodes)]
         if len(self._parts) < len(training.parts):
             raise SettingError("warm_start=answering needs whole questions, not single-view rows. Set it to null.")

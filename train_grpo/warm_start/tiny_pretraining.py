@@ -16,7 +16,7 @@ from transformers import TrainingArguments, set_seed
 from sate_agents.chat import Picture
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.policy import Episode
-from sate_agents.sate.prompts import Prompt
+from sate_agents.sate.prompts import Prompt, prompt_for
 from sate_gym.core.errors import SettingError
 from sate_gym.core.images import Size
 from sate_gym.metrics.sate import suffices
@@ -27,10 +27,10 @@ from sate_gym.worlds.search import Bays
 from sate_gym.worlds.source import GeneratedSource, scene_of
 from train_grpo import models
 from train_grpo.config import Recipe
-from train_grpo.data import Episodes, TrainingSet
 from train_grpo.folder import Folder
 from train_grpo.logs import say
-from train_grpo.sate.demonstrations import known_evidence, prompt_of
+from train_grpo.sate.demonstrations import known_evidence
+from train_grpo.training_sets import Episodes, TrainingSet
 from train_grpo.warm_start.tiny_model import WIDTH, Muon, adam, build, optimise
 
 _BATCH = 64
@@ -87,7 +87,7 @@ class TinyPretraining:
         say("Warm start: learning to see.")
         features = _teach_seeing(model, formatter, rooms, recipe.tiny_steps * 3 // 2)
         say("Warm start: learning to answer.")
-        walker = _Walker(rooms, formatter, prompt_of(recipe), rng)
+        walker = _Walker(rooms, formatter, prompt_for(recipe.config), rng)
         _teach_answering(model, formatter, features, walker, sorted(options), recipe)
         models.save(model, formatter, recipe, folder.warm_start)
 
