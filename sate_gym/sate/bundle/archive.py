@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,12 +18,13 @@ from sate_gym.core.errors import DataError, SettingError, quoted
 from sate_gym.core.files import check_replaceable, is_zip_of, replacing
 from sate_gym.runs.benchmark import benchmark_type
 from sate_gym.runs.records import Decision
-from sate_gym.runs.redaction import shareable
+from sate_gym.runs.redaction import redacted, shareable
 from sate_gym.runs.results import write_run
 from sate_gym.runs.run import EPISODES, METRICS, Run
 from sate_gym.runs.stored import BUNDLE_FORMAT, MANIFEST, read_manifest
 from sate_gym.sate.bundle.replay import replay_faults
 from sate_gym.sate.results import benchmark as sate
+from sate_gym.sate.results import human_runs
 from sate_gym.sate.results.benchmark import PREDICTIONS
 
 CONTENTS = "bundle.json"
@@ -120,15 +122,19 @@ def _checked(folder: Path) -> Run:
 
 def _copy(run: Run, folder: Path) -> str:
     """Write the run as others may see it. Returns a few words on it."""
-    episodes = (msgspec.structs.replace(one, turns=[*map(_trimmed, one.turns)]) for one in run.episodes())
+    trim = partial(_trimmed, by_people=run.manifest.policy == human_runs.POLICY)
+    episodes = (msgspec.structs.replace(one, turns=[*map(trim, one.turns)]) for one in run.episodes())
     metrics = write_run(folder, shareable(run.manifest), episodes)
     remarks = ", generated scenes" * metrics["generated"] + ", PARTIAL" * metrics["partial"]
     remarks += ", WRAPPED" * ("shaped" in metrics)
     return f"{metrics['model']} on {metrics['env']} ({len(run):,} episodes{remarks})"
 
 
-def _trimmed(turn: Decision) -> Decision:
-    return msgspec.structs.replace(turn, details={k: v for k, v in turn.details.items() if k in _KEPT_DETAILS})
+def _trimmed(turn: Decision, by_people: bool) -> Decision:
+    kept = {name: value for name, value in turn.details.items() if name in _KEPT_DETAILS}
+    if by_people:
+        kept |= redacted({name: value for name, value in turn.details.items() if name in human_runs.OWN_DETAILS})
+    return msgspec.structs.replace(turn, details=kept)
 
 
 def _pack(folders: Sequence[Path], out: Path) -> None:

@@ -18,6 +18,8 @@ from sate_gym.runs.stored import MANIFEST, read_manifest
 from sate_gym.sate.results.memory import MET, Memory, Met, same_name
 
 POLICY = "human"
+OWN_DETAILS = (MET, "player", "sitting")
+"""The keys of a first turn's `details` from which the cautions and the missing parts are worked out."""
 _PERSONAL = ("player", "players", "part", "parts", "feedback", "earlier_rules")
 _UNNAMED = "unnamed, part"
 _CLOSEST_FIRST: tuple[Met, ...] = ("recording", "room", "")
@@ -39,10 +41,8 @@ def met_before(run: Run) -> dict[int, Met]:
     memories: dict[str, Memory] = defaultdict(Memory)
     found = {}
     for episode in sorted(run.episodes(), key=lambda one: _sitting(run, one)[:2]):  # a part is played in order of index
-        memory, scene = (
-            memories[same_name(_player(run, episode))],
-            (episode.outcome["dataset"], episode.outcome["scene"]),
-        )
+        memory = memories[same_name(_player(run, episode))]
+        scene = episode.outcome["dataset"], episode.outcome["scene"]
         known = memory.recall(*scene), episode.turns[0].details.get(MET)
         found[episode.index] = next((met for met in _CLOSEST_FIRST if met in known), _CLOSEST_FIRST[-1])
         memory.add(*scene)
