@@ -99,7 +99,7 @@ class HostedModel(ChatModel):
         paid: list[Problem] = []
         try:
             reply = self._ask(request, paid)
-            if reply.status == "cut_off" and self._unlimited:
+            if reply.status == "cut_off" and self._unlimited and OVERFLOW not in reply.details:
                 reply = self._with_room(reply, request, paid)
             paid.append(Problem("skip", "", usage=reply.usage))
             tokens, probe = reply.usage.input_tokens, partial(self._probe, request, paid)

@@ -168,3 +168,10 @@ def test_an_estimate_bounds_a_model_that_may_reason(server, rings, settings, eac
 def test_a_setting_that_a_provider_would_not_get_is_refused(server, rings):
     with pytest.raises(SateGymError, match="does not take reasoning_effort"):
         estimate("anthropic:m", data=rings, base_url=server.url, reasoning_effort="high")
+
+
+def test_a_conversation_beyond_context_tokens_is_wrong_and_is_not_asked_again_with_more_room(run, server):
+    full = error(400, "This model's maximum context length is 4096 tokens. Your request has 5000 input tokens.")
+    server.respond = lambda body: full
+    result = run(context_tokens=4096)
+    assert result.complete and result.metrics["replies"] == {"cut_off": 3} and result.metrics["usage"]["requests"] == 3
