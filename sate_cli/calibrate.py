@@ -40,10 +40,11 @@ def calibrate(
     from sate_agents.sate.calibration import Survey
     from sate_gym.core.tables import aligned
     from sate_gym.runs.run import Run
+    from sate_gym.sate.results.benchmark import IMPOSING
 
     if not policy.strip().lower().startswith("seek:"):
         raise SettingError(f"Only seek: has a threshold. Write seek:MODEL, such as seek:hf:NAME, not {quoted(policy)}.")
-    for name in ("seek_threshold", "fixed_views", "all_views", "blind"):
+    for name in ("seek_threshold", *IMPOSING, "blind"):
         if whole.given.get(name):
             raise SettingError(f"calibrate shows the model every view, and tries every threshold. Leave {name} out.")
     with interruptible("Finished episodes are saved"):

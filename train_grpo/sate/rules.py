@@ -26,6 +26,8 @@ class ActiveRules(TrainingRules):
     def conflicts(self, recipe: Recipe) -> Iterator[str]:
         if recipe.decoding == "choose" and recipe.prompt.lower() == "think":
             yield "decoding=choose leaves no room for the reasoning that the think prompt asks for. Set prompt=letter."
+        if recipe.method == "single-turn" and recipe.reach == 2:
+            yield "The single-turn reward knows only the moves X and Y. Leave reach out, or set method=multi-turn."
 
     def asks_for_reasoning(self, recipe: Recipe) -> bool:
         """By what the model is told, since a template may extend either style and override any part of it."""

@@ -10,7 +10,7 @@ import numpy as np
 from sate_gym.core.errors import DataError
 from sate_gym.metrics.reward import penalised
 from sate_gym.runs.run import Run
-from sate_gym.sate.results.benchmark import finished_episodes
+from sate_gym.sate.results.benchmark import IMPOSING, finished_episodes
 
 THRESHOLDS = tuple(step / 100 for step in range(101))
 _SMOOTHING = 0.1
@@ -39,7 +39,7 @@ class Survey:
 
     def __init__(self, run: Run) -> None:
         settings = run.manifest.policy_settings
-        if settings.get("seek_threshold") != 1 or settings.keys() & {"fixed_views", "all_views", "blind"}:
+        if settings.get("seek_threshold") != 1 or settings.keys() & {*IMPOSING, "blind"}:
             raise DataError(f"{run.folder}: is no run of seek: with seek_threshold=1, its sight and its own moves.")
         self._penalty = run.manifest.env_settings["step_penalty"]
         self._walks: dict[int, _Walk] = {}

@@ -201,3 +201,5 @@ def test_one_survey_stands_for_every_threshold_and_number_of_views(rings, tmp_pa
         metrics = evaluate(policy, data=rings, out=tmp_path / f"{name}{value}", **SMALL, **{name: value}).metrics
         figures = survey.figures(survey.fixed(value) if name == "fixed_views" else survey.stops(value))
         assert figures == pytest.approx([metrics[key] for key in figures._fields])
+    imposed = cli("calibrate", "--policy", policy, "--data", rings, "--set", f"views_of={tmp_path / 'all'}")
+    assert imposed[0] == 1 and "Leave views_of out" in imposed[2]

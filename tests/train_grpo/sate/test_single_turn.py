@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from train_grpo_helpers import EASY, learned
 
 from sate_agents.chat import ChatModel
-from sate_gym import Run
+from sate_gym import Run, SateGymError
 from sate_gym.metrics.sate import suffices
 from train_grpo import load_recipe, train
 from train_grpo.data import open_data
@@ -105,3 +105,8 @@ def test_the_paper_recipe_logs_its_three_terms(small, curves, exported, tmp_path
     assert {"eval_reward", "eval_rows_reward"} <= log["validation"][-1].keys()
     assert learned(tmp_path / "best")
     assert len(list(Run(tmp_path / "rollouts/step-000001-highest").episodes())) == 2
+
+
+def test_the_longer_moves_are_refused_as_they_have_no_single_turn_reward():
+    with pytest.raises(SateGymError, match="Leave reach out"):
+        load_recipe("multi-turn", method="single-turn", reach=2)
