@@ -30,8 +30,8 @@ class ChatEnv(gym.Env[Messages, str | Reply]):
 
     An observation is the whole conversation so far, in OpenAI's format, exactly as `openai:` would send it. Each one
     begins with the one before, followed by the reply, unless settings such as `keep_views` rewrite the history.
-    An action is the model's reply. Where evaluation would ask again,
-    as `think` does after a last turn that names no option, a step earns 0 and ends in that further question.
+    An action is the model's reply. Where evaluation would ask again, as `think` does after a last turn that names no
+    option, a step earns 0 and ends in that further question.
 
     Args:
         env_id: A benchmark's id, or any Gymnasium id that wraps one.

@@ -118,9 +118,8 @@ def spending(metrics: Mapping[str, Any]) -> dict[str, str]:
     if names := metrics.get("answered_by"):
         lines["Answered by"] = ", ".join(names)
     if metrics.get("cost") is not None:
-        lines["Cost" if (metrics.get("usage") or {}).get("billed") else "Cost at the prices given"] = (
-            f"{metrics['cost']:,.4f}"
-        )
+        billed = (metrics.get("usage") or {}).get("billed")
+        lines["Cost" if billed else "Cost at the prices given"] = f"{metrics['cost']:,.4f}"
     return lines
 
 

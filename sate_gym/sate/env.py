@@ -39,7 +39,7 @@ class SateSettings(ViewingSettings, frozen=True):
     """With 2, a move may also go two views either way, as in one of the paper's controls. By default 1."""
     stretch: bool | None = None
     """Stretch a picture of another shape to `image_size`, rather than put it between black bars. By default only
-    with the authors' prompts, since their code does so."""
+    on SATE-Bench's questions or with its authors' prompts, since their code does so."""
 
 
 class SateEnv(gym.Env[Observation, int], ABC):

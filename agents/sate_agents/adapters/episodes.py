@@ -57,9 +57,8 @@ def known_figures(env: ChatEnv) -> dict[str, float]:
 @lru_cache(maxsize=8)
 def _opened(description: str) -> ChatEnv:
     arguments = json.loads(description)
-    if not load_config(
-        arguments.get("config"), **{k: v for k, v in arguments.items() if k == "keep_reasoning"}
-    ).keep_reasoning:
+    given = {name: value for name, value in arguments.items() if name == "keep_reasoning"}
+    if not load_config(arguments.get("config"), **given).keep_reasoning:
         raise SettingError("This library keeps every reply as it was written. Leave keep_reasoning out.")
     return ChatEnv(**arguments)
 

@@ -235,13 +235,8 @@ def _turn(record: Fields, line: int, setting: Setting) -> _Turn:
 
 
 def _action(value: str) -> AnyAction:
-    word = value.upper()
-    if (action := BY_LETTER.get(word, Action.FORFEIT)) is Action.FORFEIT and word not in (
-        "NONE",
-        "NAN",
-        "NULL",
-        "ERROR",
-    ):
+    action = BY_LETTER.get(word := value.upper(), Action.FORFEIT)
+    if action is Action.FORFEIT and word not in ("NONE", "NAN", "NULL", "ERROR"):
         raise ValueError(f"must be X, Y, a letter from A to E or empty, not {quoted(value)}")
     return action
 
