@@ -12,6 +12,7 @@ from sate_gym.core.errors import DataError, SateGymError, SettingError, quoted
 from sate_gym.core.files import locked, read_json, read_text, write_json
 from sate_gym.core.settings import Location
 from sate_gym.runs.redaction import redacted
+from sate_gym.runs.stored import SCORING_RULE
 from sate_gym.sate.paper.wording import TRAINING, present
 from train_grpo.batches import step_episodes, tied_to_passes
 from train_grpo.config import Recipe, as_json
@@ -96,6 +97,13 @@ class Folder:
             raise DataError(
                 f"{self.path}: holds a training under the rules of release 0.1.0, which cannot be resumed. Its "
                 f"checkpoints can still be evaluated. To train, give {another}."
+            )
+        if stored["facts"].get("env") == facts.get("env") and stored["facts"].get(SCORING_RULE) != facts.get(
+            SCORING_RULE
+        ):
+            raise DataError(
+                f"{self.path}: holds a training under an earlier rule of SVAG's strict score, which is its reward, and "
+                f"so cannot be resumed. Its checkpoints can still be evaluated. To train, give {another}."
             )
         try:
             before = _by_step(_deciding(stored["recipe"]) | stored["facts"] | {**found}, same_passes)

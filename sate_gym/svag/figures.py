@@ -19,7 +19,7 @@ from sate_gym.svag.statistics import MOST_GROUPS, Groupings, grouped, more_group
 
 PROTOCOLS = ("official", "strict")
 BOX_FREE = "box-free"
-HEADLINE = ("m-HIoU", "HOTA", "mIoU")
+HEADLINE = ("HOTA", "m-HIoU", "mIoU")
 BOX_FREE_HEADLINE = ("mIoU", "R1@0.5", "mAP")
 Figures = dict[str, float]
 
@@ -222,8 +222,9 @@ def _report_text(report: dict[str, Any], box_free: bool = False) -> str:
         columns = [free["overall"], *free["datasets"].values()]
         rows += [[f"box-free {name}", *(form.format(column[name]) for column in columns)] for name in columns[0]]
     lines = [_TITLES[protocol], *_per_query(report.get("per_query", ()), headline), *aligned(rows, left=1)]
-    if interval := report.get("intervals", {}).get("overall", {}).get(headline[0]):
-        lines.append(f"{headline[0]}, 95% interval over videos: {interval[0]:.2f} to {interval[1]:.2f}")
+    for name in headline[: 1 if protocol == BOX_FREE else 2]:
+        if interval := report.get("intervals", {}).get("overall", {}).get(name):
+            lines.append(f"{name}, 95% interval over videos: {interval[0]:.2f} to {interval[1]:.2f}")
     reason = f" {_LEFT_OUT[protocol]}" if report["left_out"] else ""
     lines.append(f"{protocol} left out {report['left_out']:,} of {report['queries']:,} queries{reason}.")
     for name, groups in report.get("by", {}).items():

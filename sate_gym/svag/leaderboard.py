@@ -18,7 +18,7 @@ from sate_gym.svag.results import EARLIER_RULE, STRICT_RULE, finished_episodes, 
 
 _STRICT, _OFFICIAL = "strict protocol", "official protocol"
 _DETAILS = ("DetA", "AssA", "R1@0.3", "R1@0.5", "R5@0.5")
-_ORDER = ("HOTA", "m-HIoU", "mIoU")
+_BY_DATASET = ("HOTA", "mIoU")
 _SHUFFLED, _ALL = "shuffle_queries", "track:all"
 _OVER_ALL, _OVER_SHUFFLED = (
     Column(f"HOTA over {name}", f"Over {name}", ".2f", with_interval=True, best=False, meaning=meaning, signed=True)
@@ -82,9 +82,9 @@ class SvagScoreboard(Scoreboard):
         datasets = list(dict.fromkeys(name for metrics in results for name in metrics["datasets"]))
         details = [Column(name, name, ".2f", "detail") for name in _DETAILS]
         for dataset in datasets if len(datasets) > 1 else ():
-            details += [Column(f"{name}:{dataset}", f"{dataset} {name}", ".2f", "detail") for name in HEADLINE[1:]]
-        strict = [Column(name, name, ".2f", with_interval=name == _ORDER[0], by_group=True) for name in _ORDER]
-        official = [Column(name, name, ".3f") for name in _ORDER]
+            details += [Column(f"{name}:{dataset}", f"{dataset} {name}", ".2f", "detail") for name in _BY_DATASET]
+        strict = [Column(name, name, ".2f", with_interval=name == HEADLINE[0], by_group=True) for name in HEADLINE]
+        official = [Column(name, name, ".3f") for name in HEADLINE]
         return [
             Layout([*strict, STEPS, *details, *difference_columns(strict)], "videos", _STRICT),
             Layout([*official, STEPS, *details], "", _OFFICIAL),
@@ -97,7 +97,7 @@ class SvagScoreboard(Scoreboard):
             intervals = report.get("intervals", {}).get("overall", {})
             figures |= {name: Figure(overall[name], intervals.get(name)) for name in STRICT_FIGURES if name in overall}
             for dataset, row in report["datasets"].items():
-                figures |= {f"{name}:{dataset}": Figure(row[name]) for name in HEADLINE[1:]}
+                figures |= {f"{name}:{dataset}": Figure(row[name]) for name in _BY_DATASET}
         return figures
 
 

@@ -156,7 +156,7 @@ function detail(episode) {
   const key = (kind) => episode[kind] && html("span", {}, html("i", { class: kind }), count(episode[kind].length, `${kind} track`));
   const tone = DATA.outcomes[episode.outcome].tone;
   const scores = Object.entries(episode.scores ?? {}).map(([name, value], place) =>
-    pill(`${place ? "" : "Strict "}${name} ${value.toFixed(1)}`, place ? "" : tone),
+    pill(`${place ? "" : "Strict "}${name} ${value.toFixed(1)}`, name === "m-HIoU" ? tone : ""),
   );
   const keys = html("span", { class: "keys faint" }, html("kbd", {}, "←"), " ", html("kbd", {}, "→"), " frames");
   return [

@@ -1,3 +1,4 @@
+import json
 import pickle
 from contextlib import suppress
 
@@ -57,6 +58,14 @@ def test_a_given_default_wins_over_a_checkpoints_setting(tmp_path):
     stored = stored_config(tmp_path / "sate_gym.json")
     config = stored.updated(load_config(Config(decoding="generate")))
     assert (config.decoding, config.max_turns, stored.decoding) == ("generate", 3, "choose")
+
+
+@pytest.mark.parametrize("zoom", [True, False])
+def test_a_checkpoint_that_stored_zoom_still_opens(tmp_path, zoom):
+    (path := tmp_path / "sate_gym.json").write_text(
+        json.dumps({"format": 1, "settings": {"zoom": zoom, "max_turns": 3}})
+    )
+    assert stored_config(path).given == {"max_turns": 3}
 
 
 def test_a_config_is_checked_frozen_and_picklable():

@@ -12,6 +12,7 @@ from sate_agents.chat import Reply
 from sate_gym.core.errors import DataError
 from train_grpo import load_recipe, train
 from train_grpo.data import open_data
+from train_grpo.folder import COMPLETE, MANIFEST, Folder
 from train_grpo.sampling.sampler import Sampler
 
 
@@ -60,3 +61,20 @@ def test_a_tiny_model_takes_two_steps_on_generated_clips(small, curves, tmp_path
     assert learned(best)
     result = evaluate(f"hf:{best}", "SVAG-Grounding-v0", "generated:easy/val", limit=1, out=tmp_path / "run")
     assert result.complete and json.loads((tmp_path / "run/run.json").read_text())["env_settings"]["num_frames"] == 2
+
+
+def test_a_training_begun_under_the_earlier_strict_rule_is_refused_with_the_cure(tmp_path):
+    recipe, folder = load_recipe("svag"), Folder(tmp_path)
+    facts = open_data(recipe).fingerprints() | {"processes": 1, "fsdp": False}
+    with folder.held(recipe, facts, []):
+        for path in (tmp_path / "checkpoint-1", folder.best):
+            path.mkdir()
+            (path / COMPLETE).touch()
+    assert folder.resumes(recipe, facts)
+    manifest = json.loads((tmp_path / MANIFEST).read_text())
+    del manifest["facts"]["strict_rule"]
+    (tmp_path / MANIFEST).write_text(earlier := json.dumps(manifest))
+    cure = r"earlier rule of SVAG's strict .* give another --out \(with --set model=.*best to go on"
+    with pytest.raises(DataError, match=cure), folder.held(recipe, facts, []):
+        pass
+    assert (tmp_path / MANIFEST).read_text() == earlier and (tmp_path / "checkpoint-1").exists()

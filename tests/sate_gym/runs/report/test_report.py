@@ -19,6 +19,7 @@ from sate_gym.core.errors import SateGymWarning
 from sate_gym.runs.report import write_report
 from sate_gym.svag import answer, look
 from sate_gym.svag.data.source import open_source
+from sate_gym.svag.figures import reports_text
 
 with_pictures = partial(write_report, pictures=True)
 
@@ -241,6 +242,14 @@ def test_an_svag_episode_shows_true_and_predicted_boxes_and_a_timeline(page, tmp
     assert drawn(".timeline .predicted", "x", "width") == [[2, 4], [2, 4]]
     assert drawn(".timeline .looked", "x", "width") == [[0, query.video_length], [4, 5]]
     assert page.inner_text(".said pre") == MARKUP
+
+
+def test_an_svag_report_leads_with_the_terminals_figures(tmp_path):
+    folder = run_svag(shifted, tmp_path / "run", limit=1)
+    figures, text = metrics(folder), write_report(folder, pictures=False).read_text(encoding="utf-8")
+    printed = [line.split()[0] for line in reports_text(figures["strict"]).splitlines()[2:5]]
+    assert printed == re.findall(r"Strict ([\w-]+)", text.partition('class="headline"')[2])[:3]
+    assert printed == ["HOTA", "m-HIoU", "mIoU"]
 
 
 def test_svag_files_without_pictures_and_without_data(page, shared, tmp_path):
