@@ -36,13 +36,13 @@ def test_folding_in_16_bits_keeps_an_update_that_plain_rounding_loses(small):
 )
 def test_only_the_chosen_parts_learn_and_the_result_plays(small, curves, tmp_path, architecture, parts, rank, changed):
     recipe = small(architecture=architecture, train_parts=parts, lora_rank=rank, steps=1, accumulation=1, max_turns=2)
-    best = train(recipe, tmp_path / "out", rewards=lambda episode: episode.seed % 5)
+    last = train(recipe, tmp_path / "out", rewards=lambda episode: episode.seed % 5).with_name("checkpoint-1")
     (step,) = curves(tmp_path / "out")["training"]
     assert step["rollout_gap"] < 1e-4 and step["kl"] == pytest.approx(0, abs=1e-6)
-    start, now = (dict(models.load(str(name), recipe, "cpu")[0].named_parameters()) for name in (recipe.model, best))
+    start, now = (dict(models.load(str(name), recipe, "cpu")[0].named_parameters()) for name in (recipe.model, last))
     moved = [name for name in now if "lora_A" not in name and not now[name].equal(start[name])]
     assert {part for part in changed if any(part in name for name in moved)} == changed
     assert all(any(part in name for part in changed) for name in moved)
-    assert all(weight.isfinite().all() for weight in load_file(next(best.glob("*.safetensors"))).values())
-    result = evaluate(f"hf:{best}", data="generated:easy/val", limit=4, out=tmp_path / "run", dtype="float32")
+    assert all(weight.isfinite().all() for weight in load_file(next(last.glob("*.safetensors"))).values())
+    result = evaluate(f"hf:{last}", data="generated:easy/val", limit=4, out=tmp_path / "run", dtype="float32")
     assert result.metrics["avg_reward"] == pytest.approx(curves(tmp_path / "out")["validation"][-1]["eval_reward"])
