@@ -7,6 +7,7 @@ its actions are scripted to give long and uneven episodes. All else is the real 
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,13 +55,15 @@ def check(
 
     # A server must be able to read the adapter, and may not see this machine's temporary folder.
     scratch = tempfile.TemporaryDirectory(prefix="sate-gym-check-", dir=Path.cwd() if vllm_url else None)
-    with scratch as folder, out_of_memory_explained(), without_progress_bars():
+    with scratch as folder, out_of_memory_explained(), without_progress_bars(), ExitStack() as held:
         recipe = recipe.replace(model=given.get("model", Path(folder, "model")))
         bench = Bench(recipe.device)
         planned = _planned(bench, recipe, vllm)
         if unknown := [name for name in only or () if name not in planned]:
             raise typer.BadParameter(f"There is no stage {unknown[0]!r}. The stages: {', '.join(planned)}.")
         print(f"machine: {bench.machine.text}", flush=True)
+        if "tiny" in (only or planned):
+            held.enter_context(bench.teaching_tiny_model(Path(folder, "taught")))
         if "model" not in given:
             size: dict[str, Any] = {"layers": 1, "narrow": True} if cpu else {}
             save_random_model(QWEN2_5_VL_3B, Path(recipe.model), "cpu" if cpu else "cuda", **size)

@@ -5,8 +5,12 @@ import gc
 import importlib.metadata
 import io
 import math
+import os
+import subprocess
+import sys
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +27,13 @@ from sate_gym.runs.run import Run
 from train_grpo.check.steps import Steps, our_steps, trl_step_seconds
 from train_grpo.check.wandering import Wandering
 from train_grpo.config import Recipe
+from train_grpo.folder import Folder
 from train_grpo.plan.report import duration, size_text, validation_count
 from train_grpo.training import train
 
 _LARGEST_GAP = 0.1
 """Between rollout and training log-probabilities, on average. It leaves room for the rounding of bfloat16."""
+_TINY_RECIPE = "cpu-search"
 _LEAST_SHARE = 0.9
 """Of the sweep's reward, which the tiny model must earn. It usually earns 98% or more."""
 _EVALUATED_TOKENS, _SINGLE_TURN_TOKENS = 128, 256
@@ -101,11 +107,27 @@ class Bench:
             figures | {"trl": {"episodes_per_second": steps.episodes / seconds, "peak_bytes": peak}},
         )
 
+    @contextlib.contextmanager
+    def teaching_tiny_model(self, out: Path) -> Iterator[None]:
+        """Its warm start takes minutes on one CPU core, so another process does that during the other stages."""
+        settings = "--set", "steps=0", "--set", "report_to=none"
+        command = [sys.executable, "-m", "train_grpo", "--recipe", _TINY_RECIPE, *settings, "--out", str(out)]
+        variables = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+        with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as teacher:
+            self._teacher, self._taught = teacher, Folder(out).warm_start
+            try:
+                yield
+            finally:
+                teacher.kill()
+
     def tiny_model(self, out: Path) -> Finding:
-        """The whole of `cpu-search`, on this device."""
+        """GRPO and the comparison of `cpu-search` on this device, in its usual 32 bits. It needs the block above."""
         self._free_memory()
+        said = self._teacher.communicate()[1]
+        if self._teacher.returncode:
+            raise _failed(f"the tiny model's warm start has stopped: {said[-2000:]}")
         with contextlib.redirect_stdout(io.StringIO()):
-            train("cpu-search", out, device=self._device, report_to="none")
+            train(_TINY_RECIPE, out, model=self._taught, device=self._device, bf16=False, report_to="none")
         comparison = read_json(out / "comparison.json")
         reward, sweep = (comparison[name]["avg_reward"] for name in ("trained_greedy", "sweep"))
         gain = comparison["trained_greedy"]["own_fixed"]

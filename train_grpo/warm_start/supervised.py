@@ -99,7 +99,7 @@ class Imitation(Supervised):
 
     def __init__(self, recipe: Recipe, data: Data) -> None:
         super().__init__(recipe)
-        self.shown = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
+        self.shown: Any = training_rules(recipe.env).demonstrations(recipe) or open_demonstrations(recipe)
         self.fingerprint, self.cautions = self.shown.fingerprint, getattr(self.shown, "cautions", ())
         self.numbers: Sequence[int] = range(len(self.shown.episodes))
         held = set().union(*(part.scenes() for questions in data.sets[1:] for part in questions.parts))

@@ -57,7 +57,8 @@ class AppearanceRanker(Ranker):
         return np.asarray(gallery.store.get("sentences", key, encode, gallery.stop)[0])
 
     def _vectors(self, gallery: Gallery) -> NDArray[np.float64]:
-        frames, sums = sorted(gallery.present), 0.0
+        frames = sorted(gallery.present)
+        sums: float | Table = 0.0
         for start in range(0, len(frames), FRAMES_PER_ENTRY):
             key = {**self._encoder.identity, "gallery": gallery.name, "start": start}
             embed = partial(self._embed, gallery, frames[start : start + FRAMES_PER_ENTRY])

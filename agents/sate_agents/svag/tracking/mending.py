@@ -29,7 +29,7 @@ def colours(image: Image.Image, box: Sequence[float]) -> NDArray[np.float32]:
     levels = (np.sqrt(np.asarray(crop) / 256) * LEVELS).astype(np.intp)  # finer among the dark colours
     bins = levels @ LEVELS ** np.arange(3) + (np.arange(_THUMBNAIL[1]) * BANDS // _THUMBNAIL[1] * LEVELS**3)[:, None]
     counts = np.bincount(bins.ravel(), np.tile(_MIDDLE, _THUMBNAIL[1]), BANDS * LEVELS**3)
-    return np.sqrt(counts / counts.sum()).astype(np.float32)
+    return np.asarray(np.sqrt(counts / counts.sum()), np.float32)
 
 
 def mended(tracks: Sequence[Table], looks: Sequence[NDArray[np.float32]], fps: float) -> list[Table]:
