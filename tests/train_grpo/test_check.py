@@ -1,11 +1,13 @@
-"""`python -m train_grpo.check`. The manual's first training stands for its tiny model."""
+"""`python -m train_grpo.check`. `make gpu-rehearsal` runs it whole."""
 
 import json
 
 import pytest
 import typer
 
-from train_grpo.check import check
+from sate_gym.core.errors import SateGymError
+from train_grpo import train
+from train_grpo.check import check, stages
 
 STAGES = ["evaluation", "letters", "reasoning", "single-turn"]
 
@@ -25,3 +27,12 @@ def test_the_gpu_check_passes_in_its_cpu_form(capsys, tmp_path):
 def test_an_unknown_stage_is_refused_with_the_known_ones():
     with pytest.raises(typer.BadParameter, match="The stages: evaluation, letters"):
         check(cpu=True, only=["speed"])
+
+
+def test_a_tiny_model_that_has_not_learned_fails_the_check(tmp_path, monkeypatch):
+    (tmp_path / "brief.yaml").write_text("base: cpu-search\ntiny_steps: 2\ntiny_scenes: 8")
+    brief = {"steps": 1, "batch_size": 8, "val_questions": 2, "compare_questions": 9}
+    monkeypatch.setattr(stages, "_TINY_RECIPE", str(tmp_path / "brief.yaml"))
+    monkeypatch.setattr(stages, "train", lambda _, out, **settings: train("cpu-search", out, **settings, **brief))
+    with pytest.raises(SateGymError, match=r"has not learned when to look\. It has a reward of 0\.[0-4]"):
+        check(cpu=True, only=["tiny"])
