@@ -1,5 +1,7 @@
 """What must work with the base install alone. `make test-lowest` runs this on the oldest versions allowed."""
 
+import importlib.util
+
 import gymnasium as gym
 import pytest
 
@@ -21,3 +23,10 @@ def test_a_run_is_made_scored_reported_and_ranked(env_id, cli, tmp_path):
     for command in ("score", "report", "leaderboard"):
         status, _, complaint = cli(command, tmp_path)
         assert status == 0, complaint
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is not None, reason="needs the base install alone")
+@pytest.mark.parametrize("how", [["--dry-run"], ["--out", "never"]])
+def test_training_names_the_extra_that_it_lacks(how, cli):
+    status, _, complaint = cli("train", "--recipe", "multi-turn", *how)
+    assert status and "pip install 'sate-gym[train]'" in complaint

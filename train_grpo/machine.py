@@ -50,7 +50,7 @@ def check_machine(recipe: Recipe, without_gpu: str = _WITHOUT_GPU) -> None:
 
 def missing_packages(recipe: Recipe) -> Iterator[str]:
     """A sentence for each that only this recipe needs. One that every training needs is an error at once."""
-    for module in ("torch", "transformers", "accelerate", "peft", "trl", "matplotlib"):
+    for module in ("torch", "transformers", "accelerate", "peft", "trl", "matplotlib", "greenlet"):
         require(module, "train")
     if recipe.report_to == "tensorboard":
         require("tensorboard", "train")

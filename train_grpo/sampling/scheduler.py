@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from greenlet import getcurrent, greenlet
-
 from sate_agents.chat import Reply, Request
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 
@@ -40,6 +38,8 @@ class RunningEpisode(Generic[T]):
 
 def wait_for_reply(request: Request) -> Reply:
     """Pause the episode that is running, until its model has written the reply."""
+    from greenlet import getcurrent  # here, so that a missing extra can be named
+
     scheduler = getcurrent().parent
     if scheduler is None:
         raise RuntimeError("The model under training replies only within run_episodes, and on its thread.")
@@ -82,6 +82,8 @@ def _run_in_step(episodes: Iterator[RunningEpisode[T]], width: int) -> list[T]:
 
 def _run_apart(episodes: Iterator[RunningEpisode[T]], width: int, sampler: Any) -> list[T]:
     """An episode goes on as soon as its own reply is ready."""
+    from greenlet import greenlet
+
     results: dict[int, T] = {}
     waiting: dict[int, tuple[int, greenlet]] = {}
     numbered = enumerate(episodes)
