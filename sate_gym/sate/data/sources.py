@@ -17,6 +17,7 @@ from sate_gym.core.fingerprints import fingerprint
 from sate_gym.core.images import LANCZOS, Pixels, Size, fit, fitted_box, load_rgb, open_image
 from sate_gym.core.sources import DataSummary, open_named
 from sate_gym.sate.data import fields
+from sate_gym.sate.data.photos.source import open_photos
 from sate_gym.sate.data.question_files import DataFile, declared_splits, file_fingerprint, read_questions
 from sate_gym.sate.records import BY_NAME, ENV_IDS, OPTION_LETTERS, SPLITS, Question, Setting, view_after
 
@@ -66,8 +67,10 @@ def open_source(
     start_view: int | str | None = None,
     stretch: bool = False,
 ) -> QuestionSource:
-    """Open SATE-Bench files, a name such as `generated:normal/test`, or a `py:` reference, or pass a source on."""
+    """Open question files, annotated photos, a name such as `generated:normal/test` or a `py:` reference."""
     source, names = open_named(data, ENV_IDS[setting]), None if tasks is None else task_names(tasks)
+    if isinstance(source, str | os.PathLike):
+        source = open_photos(source, setting) or source
     if isinstance(source, str | os.PathLike):
         source = FileSource(read_questions(source, setting, skip_missing=skip_missing), setting, stretch)
     elif stretch:

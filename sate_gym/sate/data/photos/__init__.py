@@ -1,0 +1,1 @@
+"""Rings with exact evidence, made from ordinary photos with annotations in COCO's format."""
