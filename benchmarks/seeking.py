@@ -1,8 +1,10 @@
-"""Hold `seek:` against its own best fixed number of views, against itself blind, and against the model left to itself.
+"""Hold `seek:` and trained checkpoints against their own best fixed number of views, against themselves blind, and
+against the model left to itself.
 
-    python benchmarks/seeking.py DATA OUT [--limit N]
+    python benchmarks/seeking.py DATA OUT [--limit N] [--trained FOLDER]...
 
-Every reply is kept in OUT, so nothing is asked twice, however many episodes and runs come to a view.
+A checkpoint must have been trained from `--model` with `frozen_answerer`. Every reply is kept in OUT, so nothing is
+asked twice, however many episodes and runs come to a view.
 """
 
 import argparse
@@ -12,30 +14,38 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sate_agents import ChatModel, Config, EpisodeFailure, Reply, Request, Seek, evaluate, make_model
+from sate_agents import ChatModel, Config, EpisodeFailure, Reply, Request, Seek, evaluate, make_model, make_policy
+from sate_agents.models.local.prefix_cache import one_encoder
 from sate_agents.policy import only_result
-from sate_agents.sate.calibration import Survey
 from sate_gym import Run
 from sate_gym.runs.episode_set import EpisodeSet
-from train_grpo.comparison import against_best
+from train_grpo.comparison import EveryFixedCount, against_best, rewards_by_count
 
 MODEL = "hf:HuggingFaceTB/SmolVLM-500M-Instruct"
+FIGURES = ("avg_reward", "accuracy", "avg_steps")
 
 
 class Remembering(ChatModel):
-    """A local model that keeps its replies in a file."""
+    """A local model that keeps its replies in a file. What it is to say without its adapter, `base` says."""
 
     batched = configured = True
     concurrency = 12
 
-    def __init__(self, model: ChatModel, path: Path) -> None:
-        self._model, self._path, self.settings = model, path, model.settings
+    def __init__(self, model: ChatModel, path: Path, base: ChatModel | None = None) -> None:
+        self._model, self._path, self._base, self.settings = model, path, base, model.settings
         self._known = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
 
     def reply(self, request: Request) -> Reply:
         return only_result(self.reply_many([request]))
 
     def reply_many(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
+        if self._base is None:
+            return self._remembered(requests)
+        answers = iter(self._base.reply_many([request for request in requests if request.frozen]))
+        own = iter(self._remembered([request for request in requests if not request.frozen]))
+        return [next(answers if request.frozen else own) for request in requests]
+
+    def _remembered(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
         keys = [self._key(request) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._known}
         for key, reply in zip(new, self._model.reply_many([*new.values()]), strict=True):
@@ -53,7 +63,8 @@ class Remembering(ChatModel):
     def _key(self, request: Request) -> str:
         """The order of the replies changes none of their scores."""
         said = [(message.text, [picture.digest for picture in message.pictures]) for message in request.messages]
-        return hashlib.sha256(repr((said, sorted(request.options.values()), self.settings)).encode()).hexdigest()
+        asked = said, sorted(request.options.values()), [f"{one:.4f}" for one in request.leaning.values()]
+        return hashlib.sha256(repr((asked, self.settings)).encode()).hexdigest()
 
 
 def main() -> None:
@@ -62,30 +73,35 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--limit", type=int)
     parser.add_argument("--model", default=MODEL)
-    parser.add_argument("--threshold", type=float, default=Config().seek_threshold)
+    parser.add_argument("--trained", type=Path, action="append", default=[], metavar="FOLDER")
     parser.add_argument("--alone", action="store_true", help="Also play the model without seek:.")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
-    model = Remembering(make_model(given.model, Seek(given.model).configure(Config())), given.out / "replies.jsonl")
+    asking, replies = Seek(given.model).configure(Config()), given.out / "replies.jsonl"
+    base, episodes = Remembering(make_model(given.model, asking), replies), EpisodeSet("SATE-Active-v0", given.data, {})
+    questions = {index: episodes.parts[0].labels(index) for index in episodes.first(given.limit or 10**6)}
 
     def play(name: str, policy: Any, **settings: Any) -> Run:
         result = evaluate(policy, data=given.data, out=given.out / name, limit=given.limit, progress=False, **settings)
-        print(name, {key: result.metrics[key] for key in ("avg_reward", "accuracy", "avg_steps")}, flush=True)
+        print(name, {key: round(result.metrics[key], 4) for key in FIGURES}, result.metrics["intervals"]["avg_reward"])
         return Run(result.folder)
 
-    own = _rewards(play("seek", Seek(model, given.threshold)))
-    others = {"blind": play("blind", Seek(model, given.threshold), blind=True)}
-    survey = Survey(play("survey", Seek(model, 1)))
-    if given.alone:
-        others["alone"] = play("alone", given.model)
-    episodes = EpisodeSet("SATE-Active-v0", given.data, {})
-    questions = {index: episodes.parts[0].labels(index) for index in own}
-    fixed = [survey.fixed(views) for views in range(1, survey.most_views + 1)]
-    print("fixed views", *(survey.figures(steps) for steps in fixed), sep="\n  ")
-    print("against fixed views", against_best(own, [survey.rewards(steps) for steps in fixed], questions))
-    for name, run in others.items():
-        print("against", name, against_best(own, [_rewards(run)], questions))
-    print("best threshold here", survey.best_threshold())
+    def measure(name: str, policy: Any, rivals: dict[str, Run], **settings: Any) -> Run:
+        run, views = play(name, policy, **settings), max(question.num_views for question in questions.values())
+        fixed = play(f"{name}-fixed", EveryFixedCount(make_policy(policy, config=Config(**settings)), views))
+        print("  against fixed views", against_best(_rewards(run), rewards_by_count(fixed), questions))
+        for rival, other in (rivals | {"blind": play(f"{name}-blind", policy, blind=True, **settings)}).items():
+            print("  against", rival, against_best(_rewards(run), [_rewards(other)], questions), flush=True)
+        return run
+
+    with one_encoder():
+        rivals = {"alone": play("alone", given.model)} if given.alone else {}
+        rivals["seek"] = measure("seek", Seek(base), rivals)
+        if given.trained:
+            rivals["untrained"] = measure("untrained", base, rivals, frozen_answerer=True)
+        for folder in given.trained:
+            model = Remembering(make_model(f"hf:{folder}", asking), replies, base)
+            measure("-".join(folder.parts[-2:]), model, rivals, frozen_answerer=True)
 
 
 def _rewards(run: Run) -> dict[int, float]:

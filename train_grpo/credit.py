@@ -8,6 +8,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from statistics import fmean
 
+from train_grpo.training_sets import RewardedEpisode
+
+
+def states_of(episode: RewardedEpisode) -> list[Hashable]:
+    """Each reply's: the actions before it, and any earlier replies of its own turn."""
+    said = [(before, tuple(call.tokens)) for before, call in zip(episode.before, episode.calls, strict=True)]
+    return [(own, *(one for one in said[:place] if one[0] == own)) for place, (own, _) in enumerate(said)]
+
 
 def by_turn(advantages: Sequence[float], states: Sequence[Sequence[Hashable]]) -> list[list[float]]:
     """The advantage of each reply of one group: its episode's, less the mean of all that passed through its state.

@@ -39,7 +39,7 @@ _SERVER = Needs("vllm_url", lambda recipe: recipe.vllm_url)
 _ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
 _DEMONSTRATIONS = Needs("demonstrations", lambda recipe: recipe.demonstrations)
 _WARM = Needs("demonstrations or warm_start", lambda recipe: recipe.demonstrations or recipe.warm_start)
-_MOVING = Needs(f"warm_start=answering or model={TINY}", lambda recipe: recipe.warm_start or recipe.model == TINY)
+_MOVING = Needs(f"warm_start=answering or model={TINY}", lambda r: r.warm_start == "answering" or r.model == TINY)
 _TINY = Needs(f"model={TINY}", lambda recipe: recipe.model == TINY)
 
 
@@ -124,6 +124,9 @@ class Grpo(Group, frozen=True):
     """The weight of the divergence from the model that GRPO started with."""
     entropy_bonus: Weight = 0.0
     """The weight of a bonus for the replies' entropy."""
+    credit: Literal["episode", "turn"] = "episode"
+    """What a reply is held against: the whole group, as in plain GRPO, or with `turn` the episodes that came to the
+    same state. That is what teaches which way to turn."""
     scale_rewards: Literal["group", "batch", "none"] = "batch"
     """Whose standard deviation the advantages are divided by. Under `group`, one spare view can weigh as much as a
     wrong answer."""
@@ -151,8 +154,9 @@ class Rewards(Group, frozen=True):
 class WarmStart(Group, frozen=True):
     """The supervised warm start, which comes before GRPO."""
 
-    warm_start: Literal["answering"] | None = None
-    """`answering` teaches what to answer but not when to move, and needs no demonstrations. By default none."""
+    warm_start: Literal["answering", "judging"] | None = None
+    """`answering` teaches what to answer but not when to move. `judging` teaches a model with a `frozen_answerer`
+    whether a view shows the answer. Neither needs demonstrations. By default none."""
     demonstrations: Annotated[Name | None, CONTENT, Location()] = None
     """Episodes to imitate, or questions with evidence, on which the oracle's are imitated. By default none."""
     warm_steps: Annotated[Steps, _WARM] = 200

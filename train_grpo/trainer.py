@@ -23,7 +23,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from sate_agents.models.local.prefix_cache import length
 from sate_gym.core.errors import DataError, SateGymError
 from sate_gym.core.files import replacing
-from train_grpo import logs, models, precision
+from train_grpo import credit, logs, models, precision
 from train_grpo.arguments import grpo_arguments
 from train_grpo.callbacks import MarkComplete, Progress, StopOnBadGradient, agreed
 from train_grpo.config import Recipe
@@ -209,9 +209,34 @@ class EpisodeTrainer(GRPOTrainer):
             metrics["reward"] = metrics.pop("own_reward")
         super().log(logs, start_time)
 
+    def _generate_and_score_completions(self, inputs: Any) -> dict[str, Any]:
+        """Under `credit=turn`, TRL's advantage for each episode becomes one for each token."""
+        batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
+        if self.recipe.credit == "turn" and self.recipe.method == "multi-turn":
+            own = list(zip(batch["advantages"].tolist(), map(credit.states_of, self.played), strict=True))
+            advantages, states = zip(*gather_object(own), strict=True)
+            groups = [slice(at, at + self.num_generations) for at in range(0, len(states), self.num_generations)]
+            replies = [episode for group in groups for episode in credit.by_turn(advantages[group], states[group])]
+            by_token = torch.zeros(batch["completion_ids"].shape)
+            for row, episode, values in zip(by_token, self.played, replies[self._first(len(own)) :], strict=False):
+                spread = [value for call, value in zip(episode.calls, values, strict=True) for _ in call.tokens]
+                row[: len(spread)] = torch.tensor(spread)
+            batch["advantages"] = by_token.to(batch["advantages"])
+        return batch
+
+    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
+        """TRL cuts a pass's tokens down to its longest episode, but not their advantages."""
+        if inputs["advantages"].dim() == 2:
+            inputs = inputs | {"advantages": inputs["advantages"][:, : inputs["completion_ids"].shape[1]]}
+        return super()._compute_loss(model, inputs)  # type: ignore[no-untyped-call]
+
+    def _first(self, share: int) -> int:
+        """The place of this process's first episode among those of all."""
+        return int(self.accelerator.process_index * share)
+
     def _generate(self, prompts: list[Any]) -> tuple[Any, ...]:
         draws, size, started = [int(prompt) for prompt in prompts], self.num_generations, time.monotonic()
-        training, first = self.data.training, self.accelerator.process_index * len(draws)
+        training, first = self.data.training, self._first(len(draws))
         members = [(first + place) % size for place in range(len(draws))]
         self.played = self.play(training, partial(training.play_drawn, draws, members), self.temperature)
         self._played_at, seconds = self.state.global_step, time.monotonic() - started

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sate_agents.chat import ChatModel
-from sate_agents.policy import Episode, Policy
+from sate_agents.policy import CALLS, Episode, Policy
 from sate_agents.registration import make_policy
 from sate_agents.rollout import Rollout
 from sate_gym.core.errors import SettingError
@@ -26,7 +26,7 @@ from sate_gym.runs.stored import SCORING_RULE
 from train_grpo.config import Recipe
 from train_grpo.rewards import ENVIRONMENT, UserRewards, checked_reward
 from train_grpo.rules import training_rules
-from train_grpo.sampling.scheduler import CALLS, RunningEpisode, run_episodes
+from train_grpo.sampling.scheduler import RunningEpisode, run_episodes
 
 _ORDER, _ENDLESS, _MEMBER = range(3)
 """Keep the random streams apart."""
@@ -44,6 +44,8 @@ class RewardedEpisode(NamedTuple):
     figures: dict[str, float]
     """The benchmark's own `reward`, `steps`, `active_rate` and `accuracy`, and any `shaped_reward`."""
     record: EpisodeRecord | None = None
+    before: Sequence[Hashable] = ()
+    """For each reply of a whole episode, the actions that were taken before it."""
 
 
 def mean_figures(episodes: Sequence[RewardedEpisode]) -> dict[str, float]:
@@ -190,8 +192,11 @@ class Episodes(TrainingSet):
 
     def start(self, index: int, seed: int) -> RunningEpisode[RewardedEpisode]:
         rollout = Rollout(self.episodes, index, self.policy.access, seed, threading.Event())
+        before: list[Hashable] = []
 
         def take(decision: Any) -> RewardedEpisode | None:
+            actions = tuple(ascii(earlier.action) for earlier in rollout.episode.decisions)
+            before.extend([actions] * (len(rollout.episode.memo.get(CALLS, ())) - len(before)))
             rollout.advance(decision)
             if (record := rollout.record) is None:
                 return None
@@ -203,7 +208,7 @@ class Episodes(TrainingSet):
                 with suppress(SettingError):  # the benchmark has none
                     episode.labels = self.benchmark.labels(index)
             earned = record.reward if record.shaped_reward is None else record.shaped_reward
-            return self.rewarded(episode, {ENVIRONMENT: earned}, figures, record)
+            return self.rewarded(episode, {ENVIRONMENT: earned}, figures, record)._replace(before=before)
 
         return RunningEpisode(rollout.episode, self.policy, take, rollout.close)
 

@@ -106,6 +106,8 @@ class Request:
         max_tokens: The most tokens that the reply may have.
         repetition_penalty: Above 1, it should discourage tokens that have been used.
         options: The text of each letter that stands for an option.
+        leaning: What a local model that chooses its letter adds to each one's log-probability beforehand.
+        frozen: Whether a local model is to reply without its adapter. Training learns nothing from such a reply.
     """
 
     messages: Sequence[Message]
@@ -117,6 +119,8 @@ class Request:
     max_tokens: int | None = None
     repetition_penalty: float | None = None
     options: Mapping[str, str] = field(default_factory=dict)
+    leaning: Mapping[str, float] = field(default_factory=dict)
+    frozen: bool = False
 
 
 @dataclass(frozen=True)

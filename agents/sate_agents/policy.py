@@ -20,6 +20,8 @@ Answer = TypeVar("Answer")
 
 MASKED = "masked_actions"
 """A key of `info`: the actions that `Episode.without` has taken away on this turn."""
+CALLS = "calls"
+"""A key of an episode's `memo`, under which a model in training records its replies."""
 FORCED = "forced"
 """A key of a decision's `details`: its action was imposed, and is not the one that its reply names, if it has one."""
 

@@ -60,9 +60,9 @@ def test_the_gradient_is_the_one_computed_by_hand(small, tmp_path, monkeypatch, 
     recipe = small(architecture=architecture, rewards=luck, trl={"max_grad_norm": 1e9}, **settings)
     recorded, asked, compared = Sampler._recorded, {}, []
 
-    def noting(self, request, call):
-        asked[id(call)] = request.messages
-        return recorded(self, request, call)
+    def noting(self, draft):
+        asked[id(draft.tokens)] = draft.request.messages
+        return recorded(self, draft)
 
     class Comparing(TrainerCallback):
         def on_pre_optimizer_step(self, *_, model, **__):
@@ -74,7 +74,7 @@ def test_the_gradient_is_the_one_computed_by_hand(small, tmp_path, monkeypatch, 
             loss, count = 0, sum(len(call.tokens) for one in played for call in one.calls)
             for one, advantage in zip(played, advantages, strict=True):
                 for call in one.calls:
-                    messages = asked[id(call)]
+                    messages = asked[id(call.tokens)]
                     inputs = formatter.inputs([formatter.text(messages)], [[p for m in messages for p in m.pictures]])
                     reply = torch.tensor([call.tokens])
                     more = {"input_ids": reply, "attention_mask": reply * 0 + 1, "token_type_ids": reply * 0}

@@ -37,6 +37,7 @@ class Call:
     """The tokens of those letters that were scored by their option's first word."""
     whole: WholeOptions | None = None
     """The legal replies, if the options were scored by all their tokens."""
+    leaning: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def context(self) -> tuple[Unit, ...]:
@@ -89,7 +90,9 @@ class Scorer(ABC):
     def choice(self, request: Request, reply: int = 0, prompt: list[Unit] | None = None) -> Call:
         """A turn whose reply is chosen among its letters."""
         words, whole = self.formatter.option_tokens(request), self.formatter.whole_options(request)
-        return Call(prompt or self.prompt(request), [reply], request.letters, words=words, whole=whole)
+        return Call(
+            prompt or self.prompt(request), [reply], request.letters, words=words, whole=whole, leaning=request.leaning
+        )
 
     def score(self, model: Any, traces: Sequence[Trace], temperature: float) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probability of each token of each call, in order, and the entropy of what it was drawn from."""
@@ -155,6 +158,10 @@ class Scorer(ABC):
             totals = totals.clone()  # `logsumexp` needs its own result for the gradient
             for number, scores in whole.items():
                 totals[number, [self.place(letter) for letter in scores]] = torch.stack(list(scores.values()))
+        if any(call.leaning for call in calls):
+            totals = totals + totals.new_tensor(
+                [[call.leaning.get(one, 0.0) for one in self.alphabet] for call in calls]
+            )
         illegal = [[letter not in call.letters for letter in self.alphabet] for call in calls]
         return _normalised(totals, torch.tensor(illegal, device=logits.device), temperature)
 

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sate_agents.chat import Message, Picture, Request
+from sate_agents.chat import Message, Picture, Reply, Request
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.model import reply_limit
-from sate_agents.policy import Episode, Policy
+from sate_agents.policy import CALLS, Episode, Policy
 from train_grpo.config import Recipe, StandIn
 from train_grpo.data import Data
 from train_grpo.plan.estimate import EpisodeSize, Lengths
 from train_grpo.rules import training_rules
-from train_grpo.sampling.scheduler import CALLS
 from train_grpo.training_sets import TrainingSet
 from train_grpo.warm_start.supervised import Imitation
 
@@ -74,12 +73,17 @@ class Script(StandIn):
         self._long = False
         return min(_size(calls) for part in data.training.parts for calls in self._play(part, 1))
 
-    def reply(self, request: Request) -> str:
-        letter = request.letters[:1] if self._long else request.letters[-1:]
+    def reply(self, request: Request) -> Reply:
+        first = self._long != self._recipe.frozen_answerer  # a move is the first letter, but a judge's No is the last
+        letter = request.letters[:1] if first else request.letters[-1:]
         text = letter if self._recipe.decoding == "choose" else self._written(letter or "[]", request)
         exchange = self._exchange(request, text)
-        request.memo.setdefault(CALLS, []).append(exchange._replace(written=self._limit) if self._long else exchange)
-        return text
+        if not request.frozen:
+            request.memo.setdefault(CALLS, []).append(
+                exchange._replace(written=self._limit) if self._long else exchange
+            )
+        even = {one: 1 / len(request.letters) for one in request.letters}
+        return Reply(text, probabilities=even if self._recipe.decoding == "choose" else None)
 
     def _written(self, action: str, request: Request) -> str:
         opening, closing = "", "\n"

@@ -20,6 +20,7 @@ batch_size: 128
 accumulation: 1
 rollout_batch: 128
 kl_beta: 0
+credit: turn
 scale_rewards: batch
 val_every: 25
 val_questions: 150

@@ -14,10 +14,12 @@ from sate_agents.models.local.look_ahead import LookAhead
 from sate_agents.models.local.model import context_size, reply_limit
 from sate_agents.models.local.picking import draw
 from sate_agents.models.local.prefix_cache import Unit, length
+from sate_agents.policy import CALLS
 from sate_gym.core.errors import SateGymError, SettingError
 from sate_gym.runs.records import Usage
 from train_grpo.forward.log_probs import Call, Scorer
-from train_grpo.sampling.scheduler import CALLS, wait_for_reply
+from train_grpo.sampling.answerer import Answerer, conversation_key
+from train_grpo.sampling.scheduler import wait_for_reply
 
 
 class Sampler(ChatModel):
@@ -40,7 +42,9 @@ class Sampler(ChatModel):
         self.max_tokens = 1 if self.choosing else reply_limit(config, self.formatter)
         self.ends = end_tokens(model, self.formatter)
         self.engine: Engine = Decoder(model, self.formatter, scorer.prefixes, self._pick)
+        self._answerer = Answerer(model, scorer)
         self._formatted: dict[Hashable, list[Unit]] = {}
+        self._odds: dict[Draft, list[float]] = {}
 
     def reply(self, request: Request) -> Reply:
         return self.reply_many([request])[0]
@@ -49,9 +53,11 @@ class Sampler(ChatModel):
         if not self.choosing:
             return [wait_for_reply(request) for request in requests]
         try:
-            for request in requests:
+            for request in (learned := [request for request in requests if not request.frozen]):
                 self.submit(request)
-            return [reply for _, reply in self.collect()] if requests else []
+            replies = (reply for _, reply in (self.collect() if learned else ()))
+            answers = iter(self._answerer.reply_many([request for request in requests if request.frozen]))
+            return [next(answers if request.frozen else replies) for request in requests]
         finally:
             self.abandon()
 
@@ -64,11 +70,12 @@ class Sampler(ChatModel):
     def collect(self) -> list[tuple[Request, Reply]]:
         """Work until at least one reply is ready."""
         self._formatted.clear()
-        return [(draft.request, self._recorded(draft.request, self._call(draft))) for draft in self.engine.collect()]
+        return [(draft.request, self._recorded(draft)) for draft in self.engine.collect()]
 
     def abandon(self) -> None:
         """Drop whatever is under way."""
         self._formatted.clear()
+        self._odds.clear()
         self.engine.abandon()
 
     def was_cut_off(self, call: Call) -> bool:
@@ -76,7 +83,7 @@ class Sampler(ChatModel):
 
     def _prompt(self, request: Request) -> list[Unit]:
         """A group repeats the same conversations, and each is formatted once."""
-        key = tuple((m.role, *(p if isinstance(p, str) else p.digest for p in m.parts)) for m in request.messages)
+        key = conversation_key(request)
         if key not in self._formatted:
             prompt = self._formatted[key] = self.scorer.prompt(request)
             if length(prompt) > (context := context_size(self.model)):
@@ -92,6 +99,7 @@ class Sampler(ChatModel):
             look_ahead = LookAhead(self.model, self.formatter, self.scorer.prefixes)
             whole = {n: look_ahead(drafts[n], call.whole, logits[n]) for n, call in enumerate(calls) if call.whole}
             log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0, whole)
+            self._odds.update(zip(drafts, (log_probs * (self.temperature or 1.0)).softmax(1).tolist(), strict=True))
         else:
             log_probs = self.scorer.token_log_probs(logits, self.temperature or 1.0)
         drawn = draw(log_probs, drafts) if self.temperature else log_probs.argmax(1)
@@ -110,11 +118,14 @@ class Sampler(ChatModel):
             return Call(draft.prompt, draft.tokens, "", draft.log_probs)
         return replace(self.scorer.choice(draft.request, draft.tokens[0], draft.prompt), log_probs=draft.log_probs)
 
-    def _recorded(self, request: Request, call: Call) -> Reply:
-        request.memo.setdefault(CALLS, []).append(call)
+    def _recorded(self, draft: Draft) -> Reply:
+        call = self._call(draft)
+        draft.request.memo.setdefault(CALLS, []).append(call)
         usage = Usage(length(call.prompt), len(call.tokens), 0, 1)
         if call.letters:
-            return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage)
+            odds = dict(zip(self.scorer.alphabet, self._odds.pop(draft), strict=False))
+            legal = {letter: odds[letter] for letter in call.letters}
+            return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage, probabilities=legal)
         if self.was_cut_off(call):
             return Reply(self.formatter.decode(call.tokens, cut_off=True), status="cut_off", usage=usage)
         return Reply(self.formatter.decode(call.tokens[:-1]), usage=usage)

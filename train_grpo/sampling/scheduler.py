@@ -15,9 +15,6 @@ from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result
 
 T = TypeVar("T")
 
-CALLS = "calls"
-"""Where in an episode's memo the sampler records its replies."""
-
 
 @dataclass(frozen=True, eq=False)
 class RunningEpisode(Generic[T]):

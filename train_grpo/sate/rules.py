@@ -12,6 +12,15 @@ from train_grpo.sate.prompts import with_prompts
 from train_grpo.sate.single_turn import first_prompt, open_single_turn
 from train_grpo.training_sets import TrainingSet
 
+_SEEKING = {"prompt": "letter", "decoding": "choose", "choose_by": "word"}
+_WITH_FROZEN_ANSWERER: dict[str, list[Any]] = {
+    **{name: [own] for name, own in _SEEKING.items()},
+    "method": ["multi-turn"],
+    "train_parts": [["language"]],
+    "demonstrations": [None],
+    "warm_start": [None, "judging"],
+}
+
 
 class ActiveRules(TrainingRules):
     takes_recipes_data, training_data = True, "generated:lifelike/train"
@@ -21,9 +30,20 @@ class ActiveRules(TrainingRules):
     )
 
     def completed(self, recipe: Recipe) -> Recipe:
+        if recipe.frozen_answerer:  # whatever a built-in recipe says
+            chosen = recipe.replace().unused()
+            recipe = recipe.updated({name: own for name, own in _SEEKING.items() if name not in chosen}, quiet=True)
         return with_prompts(recipe)
 
     def conflicts(self, recipe: Recipe) -> Iterator[str]:
+        if recipe.frozen_answerer:
+            for name, own in _WITH_FROZEN_ANSWERER.items():
+                if getattr(recipe, name) not in own:
+                    yield f"frozen_answerer cannot be trained with {name}={getattr(recipe, name)}. Change one of them."
+            if not recipe.lora_rank or recipe.max_turns == 1:
+                yield "frozen_answerer trains an adapter's moves. Set a lora_rank above 0, and max_turns above 1."
+        elif recipe.warm_start == "judging":
+            yield "warm_start=judging teaches the judge of frozen_answerer=true. Set that, or another warm start."
         if recipe.decoding == "choose" and recipe.prompt.lower() == "think":
             yield "decoding=choose leaves no room for the reasoning that the think prompt asks for. Set prompt=letter."
         if recipe.method == "single-turn" and recipe.reach == 2:
@@ -39,6 +59,8 @@ class ActiveRules(TrainingRules):
         return question.dataset, question.scene
 
     def going_on(self, recipe: Recipe, episode: Episode) -> Action | None:
+        if recipe.frozen_answerer:  # it goes round the ring once, at most
+            return None
         return next((move for move in (Action.LEFT, Action.RIGHT) if episode.info["action_mask"][move]), None)
 
     def text_length(self, benchmark: Benchmark, index: int) -> int:

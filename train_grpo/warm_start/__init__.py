@@ -4,6 +4,7 @@ from train_grpo.config import Recipe
 from train_grpo.data import Data
 from train_grpo.settings import TINY
 from train_grpo.warm_start.answering import Answering
+from train_grpo.warm_start.judging import Judging
 from train_grpo.warm_start.supervised import Imitation, Supervised
 from train_grpo.warm_start.tiny_pretraining import TinyPretraining
 
@@ -14,4 +15,6 @@ def plan_warm_start(recipe: Recipe, data: Data) -> Supervised | TinyPretraining 
         return Imitation(recipe, data)
     if recipe.model == TINY:
         return TinyPretraining(recipe, data.training)
-    return Answering(recipe, data.training) if recipe.warm_start else None
+    if not recipe.warm_start:
+        return None
+    return {"answering": Answering, "judging": Judging}[recipe.warm_start](recipe, data.training)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import TrainingArguments
 
 from sate_agents.chat import Request
 from sate_agents.policy import Episode
@@ -22,12 +21,10 @@ from sate_gym.runs.records import Decision
 from sate_gym.sate.records import ACTION_LETTERS, OPTION_LETTERS, Action, Question
 from train_grpo.config import Recipe
 from train_grpo.forward.log_probs import Scorer
-from train_grpo.sate.demonstrations import check_evidence, known_evidence
-from train_grpo.training_sets import Episodes, TrainingSet, labelled_rollout
-from train_grpo.warm_start.supervised import Supervised
+from train_grpo.sate.demonstrations import known_evidence
+from train_grpo.training_sets import TrainingSet
+from train_grpo.warm_start.supervised import STREAM, FromEvidence
 
-_STREAM = 7
-"""Keeps the walks' draws apart from GRPO's."""
 _GOING_ON = 0.4
 """The chance of one more view after the evidence, so that the model learns to remember what it has seen."""
 _SPARE_VIEWS = ((0.25, 0), (0.45, 1), (0.78, 2))
@@ -45,23 +42,14 @@ class Target(NamedTuple):
     """Of each of `OPTION_LETTERS`, if it answers."""
 
 
-class Answering(Supervised):
+class Answering(FromEvidence):
     """Its examples are numbered walks through the training questions. Each depends on its number and the seed alone."""
 
     def __init__(self, recipe: Recipe, training: TrainingSet) -> None:
-        super().__init__(recipe)
         if recipe.decoding != "choose":
             raise SettingError("warm_start=answering teaches each letter's probability. Set decoding=choose.")
-        self._training, self._prompt = training, prompt_for(recipe.config)
-        self._parts = [part for part in training.parts if isinstance(part, Episodes)]
-        if len(self._parts) < len(training.parts):
-            raise SettingError("warm_start=answering needs whole questions, not single-view rows. Set it to null.")
-        for part in self._parts:
-            check_evidence(part)
-
-    def count(self, arguments: TrainingArguments) -> int:
-        passes = arguments.max_steps * arguments.gradient_accumulation_steps * arguments.world_size
-        return int(passes * arguments.per_device_train_batch_size)
+        super().__init__(recipe, training)
+        self._prompt = prompt_for(recipe.config)
 
     def loss(self, model: Any, scorer: Scorer, numbers: Sequence[int], progress: float) -> torch.Tensor:
         """The divergence from the targets, in which the answer counts fully however seldom it is to be given."""
@@ -77,7 +65,7 @@ class Answering(Supervised):
 
     def targets(self, number: int, progress: float) -> Iterator[Target]:
         """A walk's turns, with its options in a new order. `progress` is the share of the warm start that is done."""
-        rng = np.random.default_rng([self.recipe.seed, _STREAM, number])
+        rng = np.random.default_rng([self.recipe.seed, STREAM, number])
         spare = next((spare for until, spare in _SPARE_VIEWS if progress < until), math.inf)
         move = Action(int(rng.integers(2)))
         walked, question, views = self._walk(number, move, spare, rng)
@@ -103,8 +91,7 @@ class Answering(Supervised):
         self, number: int, move: Action, spare: float, rng: np.random.Generator
     ) -> tuple[Episode, Question, list[int]]:
         """Go one way until the evidence has been seen, and sometimes on. Keep at most `spare` needless views."""
-        index, part = divmod(self._training.drawn(number, _STREAM), len(self._parts))
-        with labelled_rollout(self._parts[part].episodes, index) as rollout:
+        with self.rollout(number) as rollout:
             episode, question = rollout.episode, rollout.episode.labels
             views = [episode.info["view"]]
             while episode.turn < episode.max_turns:

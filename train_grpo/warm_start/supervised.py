@@ -4,6 +4,7 @@ import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 
 from sate_agents.chat import Message
 from sate_agents.models.local.formatting import Formatter
+from sate_agents.rollout import Rollout
 from sate_gym.core.errors import SettingError
 from sate_gym.core.reasoning import closing_of, reasoning_in, without_reasoning
 from train_grpo import models
@@ -21,8 +23,11 @@ from train_grpo.folder import Folder, last_checkpoint
 from train_grpo.forward.log_probs import Call, Scorer, scorer_for
 from train_grpo.logs import say
 from train_grpo.rules import training_rules
-from train_grpo.sate.demonstrations import open_demonstrations
+from train_grpo.sate.demonstrations import check_evidence, open_demonstrations
+from train_grpo.training_sets import Episodes, TrainingSet, labelled_rollout
 
+STREAM = 7
+"""Keeps a warm start's draws apart from GRPO's."""
 CHECKPOINT_SECONDS = 300.0
 """Checkpoints go by the clock, so that a short warm start writes none."""
 
@@ -92,6 +97,29 @@ class _SaveByTheClock(TrainerCallback):
 
     def on_save(self, *_: Any, **__: Any) -> None:
         self._saved = time.monotonic()
+
+
+class FromEvidence(Supervised):
+    """Its examples are made from the training's own questions, whose evidence must be known."""
+
+    def __init__(self, recipe: Recipe, training: TrainingSet) -> None:
+        super().__init__(recipe)
+        self._training, self._parts = training, [part for part in training.parts if isinstance(part, Episodes)]
+        if len(self._parts) < len(training.parts):
+            raise SettingError(
+                f"warm_start={recipe.warm_start} needs whole questions, not single-view rows. Set it to null."
+            )
+        for part in self._parts:
+            check_evidence(part)
+
+    def count(self, arguments: TrainingArguments) -> int:
+        passes = arguments.max_steps * arguments.gradient_accumulation_steps * arguments.world_size
+        return int(passes * arguments.per_device_train_batch_size)
+
+    def rollout(self, number: int) -> AbstractContextManager[Rollout]:
+        """An example's episode, before its first turn."""
+        index, part = divmod(self._training.drawn(number, STREAM), len(self._parts))
+        return labelled_rollout(self._parts[part].episodes, index)
 
 
 class Imitation(Supervised):

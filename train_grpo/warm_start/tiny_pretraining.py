@@ -37,6 +37,7 @@ _BATCH = 64
 _FEATURES = 24
 """How many directions of a view's encoding are kept."""
 _WALK_LENGTHS = (1, 2, 2, 3, 3, 4, 6, 8)
+_MIRRORED = {"left arrow": "right arrow", "right arrow": "left arrow"}
 
 
 class Room(NamedTuple):
@@ -56,6 +57,8 @@ class Walk(NamedTuple):
     """For each turn, whether the evidence has been seen."""
     ways: list[tuple[float, float]]
     """For each turn, how the chance of moving is shared between left and right."""
+    arrows: list[int]
+    """For each turn, 0 if its view has no arrow, and else 1 or 2 by its kind."""
     options: list[str]
     answer: str
 
@@ -137,6 +140,7 @@ class _Walker:
             [start + view - 1 for view in views],
             [suffices(views[: turn + 1], sufficient) for turn in range(turns)],
             [(0.5, 0.5), *[(1.0 - move, float(move))] * (turns - 1)],
+            [sum(n * ((kind, "") in room.things[view - 1]) for n, kind in enumerate(_MIRRORED, 1)) for view in views],
             options,
             question.options[OPTION_LETTERS.index(question.answer)],
         )
@@ -151,8 +155,11 @@ def _teach_seeing(model: Any, formatter: Formatter, rooms: Sequence[Room], steps
     of_view = [shown for room in rooms for shown in room.things]
     things = sorted({thing for shown in of_view for thing in shown})
     kinds = sorted({kind for kind, _ in things})
-    present = torch.tensor([[thing in shown for thing in things] for shown in of_view]).float()
-    counts = torch.tensor([[sum(own == kind for own, _ in shown) for kind in kinds] for shown in of_view])
+    both = of_view, [[(_MIRRORED.get(kind, kind), colour) for kind, colour in shown] for shown in of_view]
+    present = torch.tensor([[[thing in shown for thing in things] for shown in side] for side in both]).float()
+    counts = torch.tensor(
+        [[[sum(own == kind for own, _ in shown) for kind in kinds] for shown in side] for side in both]
+    )
     telling = torch.tensor([1.0 if shown else 0.3 for shown in of_view])
     naming, counting = (torch.nn.Linear(WIDTH, size) for size in (len(things), len(kinds) * (int(counts.max()) + 1)))
 
@@ -162,10 +169,11 @@ def _teach_seeing(model: Any, formatter: Formatter, rooms: Sequence[Room], steps
 
     def loss() -> torch.Tensor:
         batch = torch.multinomial(telling, _BATCH, replacement=True)
-        encoded = encode(pixels[batch].flip(-1) if torch.rand(()) < 0.5 else pixels[batch])
-        named = functional.binary_cross_entropy_with_logits(naming(encoded), present[batch]) * len(things) / 2
+        mirrored = int(torch.rand(()) < 0.5)
+        encoded = encode(pixels[batch].flip(-1) if mirrored else pixels[batch])
+        named = functional.binary_cross_entropy_with_logits(naming(encoded), present[mirrored, batch]) * len(things) / 2
         return named + functional.cross_entropy(
-            counting(encoded).view(_BATCH * len(kinds), -1), counts[batch].flatten()
+            counting(encoded).view(_BATCH * len(kinds), -1), counts[mirrored, batch].flatten()
         )
 
     parts = torch.nn.ModuleList([model.model.vision_model, model.model.connector, naming, counting])
@@ -190,6 +198,8 @@ def _teach_answering(
     letters = torch.tensor(formatter.tokenizer.convert_tokens_to_ids(list(ACTION_LETTERS)))
     # Knowing an answer and finding its letter are slow to learn at once, so the first layer is also asked for the text.
     hint = torch.nn.Sequential(torch.nn.RMSNorm(WIDTH), torch.nn.Linear(WIDTH, len(options)))
+    # A pretrained model notices a sign without being asked. What to do about it is left to the reward.
+    noticing = torch.nn.Linear(WIDTH, 1 + len(_MIRRORED))
 
     def loss() -> torch.Tensor:
         turns = int(walker.rng.choice(_WALK_LENGTHS))
@@ -215,10 +225,12 @@ def _teach_answering(
         moving, rate = (log_probs[:, : Action.A] * ways).sum(1), recipe.warm_move_rate
         texts = torch.tensor([options.index(walk.answer) for walk in of_turn])
         hinted = functional.cross_entropy(hint(output.hidden_states[1][deciding][settled]), texts[settled])
-        total: torch.Tensor = hinted - ((1 - rate) * answering + rate * moving).mean()
+        arrows = torch.tensor([arrow for walk in walks for arrow in walk.arrows])
+        noticed = functional.cross_entropy(noticing(output.last_hidden_state[deciding]), arrows)
+        total: torch.Tensor = hinted + noticed - ((1 - rate) * answering + rate * moving).mean()
         return total
 
     matrices = {weight for weight in language.layers.parameters() if weight.ndim == 2}
-    every = list(torch.nn.ModuleList([language, model.lm_head, hint]).parameters())
+    every = list(torch.nn.ModuleList([language, model.lm_head, hint, noticing]).parameters())
     optimisers = [Muon([w for w in every if w in matrices], 4e-3), adam([w for w in every if w not in matrices], 4e-3)]
     optimise(loss, optimisers, recipe.tiny_steps)

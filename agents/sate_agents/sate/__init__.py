@@ -11,18 +11,31 @@ from sate_agents.sate import protocol
 from sate_agents.sate.baselines import OraclePolicy, SweepPolicy
 from sate_agents.sate.chat_policy import ChatPolicy
 from sate_agents.sate.fixed_views import FixedViews, Viewing
+from sate_agents.sate.learned_seek import LearnedSeek
 from sate_agents.sate.prompts import is_authors
-from sate_agents.sate.seek import Seek, Seeking
+from sate_agents.sate.seek import Seek, Seeking, with_own_asking
 from sate_gym.core.arguments import whole_number
+from sate_gym.core.errors import SettingError
+from sate_gym.runs.episode_set import EpisodeSet
 
 
 def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
+    if config.frozen_answerer:
+        return LearnedSeek(ChatPolicy(model, config), config.group(Seeking))
     if config.reader is None:
         return ChatPolicy(model, config)
     shared = {name: getattr(config, name) for name in ("timeout", "retries", "retry_wait", "device")}
     if is_authors(config.prompt) and is_api(config.reader.strip().partition(":")[0]):
         shared["paper_defaults"] = True
     return ChatPolicy(model, config, make_model(config.reader, Config(base_url=config.reader_base_url, **shared)))
+
+
+def _configured(config: Config, spec: str, episodes: EpisodeSet | None) -> Config:
+    if config.given.get("frozen_answerer"):
+        if spec and not spec.startswith("hf:"):
+            raise SettingError(f"frozen_answerer needs a local model, hf:MODEL. For another, use seek:{spec}.")
+        config = with_own_asking(config, local=True)
+    return protocol.configured(config, spec, episodes)
 
 
 def _fixed(views: str, config: Config) -> Policy:
@@ -51,7 +64,7 @@ PLAYERS = Players(
         "seek:MODEL": _seek,
     },
     adjusted=_adjusted,
-    configured=protocol.configured,
+    configured=_configured,
     env_defaults=protocol.env_defaults,
     departures=protocol.departures,
 )

@@ -7,7 +7,7 @@ from sate_agents.chat import OVERFLOW, ChatModel, Message, Reply, Request, Sampl
 from sate_agents.config import Config
 from sate_agents.policy import Episode, EpisodeFailure, Policy, only_result, run_together
 from sate_agents.sate.prompts import Conversing, choices_of, has_leaps, is_active, prompt_for
-from sate_agents.sate.side_questions import side_conversation
+from sate_agents.sate.side_questions import as_asked, side_conversation
 from sate_gym.core.errors import SettingError, require
 from sate_gym.core.reasoning import reasoning_in
 from sate_gym.core.settings import STORED
@@ -41,6 +41,9 @@ class SateChatSettings(Conversing, frozen=True):
     """A second model, to ask for the letter when the rule finds none. By default none, and such a reply forfeits."""
     reader_base_url: str | None = None
     """That model's server. By default, its provider's usual address."""
+    frozen_answerer: Annotated[bool, STORED] = False
+    """A local model plays as under `seek:`, and also chooses which way to turn. Its adapter makes those decisions, and
+    it answers without the adapter. So a training changes only when and where it looks."""
 
 
 class ChatPolicy(Policy):
@@ -67,7 +70,7 @@ class ChatPolicy(Policy):
         self.prompt = prompt = prompt_for(config, model.takes_video)
         if choosing and prompt.reasons:
             raise SettingError("decoding=choose leaves no room for the reasoning that the think prompt asks for.")
-        self._parser, self._blind = chat.parser, chat.blind
+        self._parser, self._blind, self._frozen_answerer = chat.parser, chat.blind, chat.frozen_answerer
         if choosing and chat.state_confidence:
             raise SettingError("decoding=choose writes no confidence. Its probabilities are logged, and serve as one.")
         if prompt.settings.get("as_video") == "mp4":
@@ -88,6 +91,7 @@ class ChatPolicy(Policy):
             **prompt.settings,
             "parser": self._parser,
             "reader": None if reader is None else chat.reader or type(reader).__qualname__,
+            **({"frozen_answerer": True} if chat.frozen_answerer else {}),
             **({"read_whole": True} if self._whole and self._parser == "official" else {}),
         }
 
@@ -117,7 +121,8 @@ class ChatPolicy(Policy):
         usage, unusable, readings = Usage(), list[Decision](), list[Reply]()
         while True:
             seed = int(episode.rng.integers(2**31))
-            reply = yield Request(messages, letters, seed, episode.memo, episode.stop, options=options)
+            request = Request(messages, letters, seed, episode.memo, episode.stop, options=options)
+            reply = yield as_asked(request, episode, self._frozen_answerer)
             usage += reply.usage
             letter = read = self._read(reply, episode, self._parser)
             last = len(unusable) == retries or OVERFLOW in reply.details

@@ -4,10 +4,11 @@ It needs no training, and uses nothing of `PolicyWrapper` that an agent of your 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
+from scipy.special import expit, logit
 
 from sate_agents.config import Config
 from sate_agents.policy import Episode
@@ -34,7 +35,7 @@ NEEDS: Mapping[str, Need] = {
 }
 """The views that a task needs. Any other task needs `one`."""
 
-_ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
+ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
 _VISIBLE = "Is the thing that this question asks about visible in the picture? Answer yes or no."
 _LEAST = 1e-12
 """Keeps an option possible that one way of asking has ruled out."""
@@ -56,6 +57,13 @@ class Look(NamedTuple):
     probabilities: dict[str, float]
 
 
+class _Judged(NamedTuple):
+    look: Look
+    enough: bool
+    said: Decision
+    """The model's reply to the question as it stands."""
+
+
 class Seek(PolicyWrapper):
     """The policy `seek:MODEL`. It goes left until a view shows the answer, and answers from the best that it has seen.
 
@@ -74,36 +82,36 @@ class Seek(PolicyWrapper):
         self._needs = {task.lower(): need for task, need in {**NEEDS, **own.seek_tasks}.items()}
 
     def configure(self, config: Config) -> Config:
-        for name, own in _ASKING.items():
-            if config.given.get(name, own) != own:
-                raise SettingError(f"seek: asks its model in a way of its own, so {name} cannot apply. Leave it out.")
-        config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
-        local = isinstance(self.wrapped, str) and self.wrapped.strip().lower().startswith("hf:")
-        return config.with_defaults(decoding="choose") if local else config
+        return with_own_asking(config, isinstance(self.wrapped, str) and self.wrapped.strip().lower().startswith("hf:"))
 
     def decide(self, episode: Episode) -> Decision | Action:
         need, moves_left = self._need(episode), self._moves_left(episode)
         if need == "all" and moves_left and self.threshold < 1:  # at 1, every turn's answer is logged for `calibrate`
-            return Action.LEFT
+            return self._move(episode)
         # Earlier looks are read from the log, so an episode that was resumed has them too.
         looks = [Look(**look) for turn in episode.decisions for look in turn.details.get("looks", ())]
-        judged = [self._look(episode, views) for views in self._unjudged(episode)]
-        looks += (new := [look for look, _ in judged])
+        judged, known = [], episode.memo.setdefault("looks", {})  # `fixed_views` may come back with one view more
+        for places in self._unjudged(episode):
+            if places not in known:
+                known[places] = self._look(episode, self._seen(episode)[places.start : places.stop])
+            judged.append(known[places])
+        looks += (new := [one.look for one in judged])
         best = looks[-1] if need in ("several", "all") else max(looks, key=lambda look: look.score)
         answer = Action.from_letter(max(best.probabilities, key=best.probabilities.__getitem__, default=None))
-        action = Action.LEFT if moves_left and best.score <= self.threshold else answer
+        action = self._move(episode) if moves_left and not any(one.enough for one in judged) else answer
         details = {"looks": [look._asdict() for look in new], "probabilities": best.probabilities}
-        said = judged[-1][1]
+        said = judged[-1].said
         return Decision(
             action, said.reply, said.reasoning, "ok" if best.probabilities else said.status, details=details
         )
 
     def expected_usage(self, episode: Episode) -> tuple[Usage, Usage]:
         def cost(views: Sequence[Pixels], end: int) -> Usage:
-            asks = self._questions(episode, views).values()
+            asks = [*self._questions(episode, views).values(), *[judging(episode, views)] * (need != "all")]
             return sum((self.policy.expected_usage(ask)[end] for ask in asks), Usage())
 
-        now, need, seen = self._unjudged(episode), self._need(episode), self._seen(episode)
+        need, seen = self._need(episode), self._seen(episode)
+        now = [seen[places.start : places.stop] for places in self._unjudged(episode)]
         later = [
             seen + seen[-1:] * moves if need in ("several", "all") else seen[-1:]
             for moves in range(1, self._moves_left(episode) + 1)
@@ -112,8 +120,7 @@ class Seek(PolicyWrapper):
             now, later = [*now, *later][-1:], []
         return sum((cost(views, 0) for views in now), Usage()), sum((cost(views, 1) for views in now + later), Usage())
 
-    def _look(self, episode: Episode, views: Sequence[Pixels]) -> tuple[Look, Decision]:
-        """Also returns the model's reply to the question as it stands."""
+    def _look(self, episode: Episode, views: Sequence[Pixels]) -> _Judged:
         said = {name: self.ask(question) for name, question in self._questions(episode, views).items()}
         if not any(one.probabilities for one in said.values()) and any(one.status == "ok" for one in said.values()):
             raise SettingError(
@@ -122,7 +129,7 @@ class Seek(PolicyWrapper):
             )
         options = _options(episode)
         if not (by_letter := said["letter"].probabilities):
-            return Look(0.0, {}), said["letter"]
+            return _Judged(Look(0.0, {}), False, said["letter"])
         odds, factual = _by_option(options, by_letter), _factual(options)
         if "words" in said and (words := said["words"].probabilities):  # the two ways of asking count alike
             both = np.sqrt([odds[one] * word + _LEAST for one, word in _by_option(factual, words).items()])
@@ -130,25 +137,27 @@ class Seek(PolicyWrapper):
         need = self._need(episode)
         yes = [one for one in factual if options[one].strip(" .").lower() == "yes"] if need == "any" else []
         sure = max(odds[one] for one in yes or factual)  # no single view shows that a thing is nowhere
-        visible = said["visible"].probabilities if "visible" in said else None
-        score = _score(visible["A"], sure) if visible else 0.0
-        return Look(round(score, 6), {one: round(p, 6) for one, p in odds.items()}), said["letter"]
+        score, enough = (0.0, False) if need == "all" else self._judge(episode, views, log_odds(sure, 0.01))
+        return _Judged(Look(score, {one: round(p, 6) for one, p in odds.items()}), enough, said["letter"])
+
+    def _judge(self, episode: Episode, views: Sequence[Pixels], sure: float) -> tuple[float, bool]:
+        """The views' score, and whether that is enough. `sure` is the answer's log-odds."""
+        visible = self.ask(judging(episode, views)).probabilities
+        score = mean_score(log_odds(visible["A"], 1e-4), sure) if visible else 0.0
+        return score, score > self.threshold
+
+    def _move(self, episode: Episode) -> Action:
+        return Action.LEFT
 
     def _questions(self, episode: Episode, views: Sequence[Pixels]) -> dict[str, Episode]:
         """Each begins with the pictures and the question, so a local model reads those once."""
-        question, options = episode.observation["question"], _options(episode)
+        options = _options(episode)
         letters = OPTION_LETTERS[: len(options)]
         listed = "".join(f"{letter}. {text}\n" for letter, text in zip(letters, options.values(), strict=True))
         asks = {"letter": (f"Choices:\n{listed}Answer with the letter.", list(letters))}
         if self.policy.settings.get("decoding") == "choose" and len(factual := _factual(options)) > 1:
             asks["words"] = "Give a very brief answer.", [options[letter] for letter in factual]
-        if self._need(episode) != "all":  # only the whole ring shows a count
-            asks["visible"] = _VISIBLE, ["Yes", "No"]
-        pictures = [trimmed(view) for view in views]  # a small model has no tokens to spare for black bars
-        return {
-            name: side_question(episode, f"{question}\n{text}", replies, pictures)
-            for name, (text, replies) in asks.items()
-        }
+        return {name: about(episode, views, text, replies, answering=True) for name, (text, replies) in asks.items()}
 
     def _need(self, episode: Episode) -> Need:
         return self._needs.get(episode.info["task"].lower(), "one")
@@ -158,10 +167,11 @@ class Seek(PolicyWrapper):
             return list(episode.observation["images"])
         return [one["image"] for one in episode.observations[: episode.observation["num_views"]]]
 
-    def _unjudged(self, episode: Episode) -> list[list[Pixels]]:
-        """The views of each look that is due. There are several if the moves were imposed."""
+    def _unjudged(self, episode: Episode) -> list[range]:
+        """The places of the views of each look that is due. There are several if the moves were imposed."""
         seen, judged = self._seen(episode), sum(len(turn.details.get("looks", ())) for turn in episode.decisions)
-        return [seen] if self._need(episode) in ("several", "all") else [[view] for view in seen[judged:]]
+        together = self._need(episode) in ("several", "all")
+        return [range(len(seen))] if together else [range(place, place + 1) for place in range(judged, len(seen))]
 
     def _moves_left(self, episode: Episode) -> int:
         """A blind model has nothing to move for."""
@@ -170,11 +180,34 @@ class Seek(PolicyWrapper):
         return int(min(episode.observation["num_views"], episode.max_turns)) - episode.turn
 
 
-def _score(visible: float, sure: float) -> float:
-    """Their mean in log-odds, as a probability. No certainty of an answer outweighs a flat "not visible"."""
-    both = np.array([np.clip(visible, 1e-4, 1 - 1e-4), np.clip(sure, 0.01, 0.99)])
-    odds = np.sqrt(np.prod(both / (1 - both)))
-    return float(odds / (1 + odds))
+def with_own_asking(config: Config, local: bool) -> Config:
+    """The settings under which a model is asked as `seek:` asks."""
+    for name, own in ASKING.items():
+        if config.given.get(name, own) != own:
+            raise SettingError(f"seek: asks its model in a way of its own, so {name} cannot apply. Leave it out.")
+    config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
+    return config.with_defaults(decoding="choose") if local else config
+
+
+def about(episode: Episode, views: Sequence[Pixels], text: str, replies: Sequence[str], **how: Any) -> Episode:
+    """A side question after the pictures and the episode's own question."""
+    pictures = [trimmed(view) for view in views]  # a small model has no tokens to spare for black bars
+    return side_question(episode, f"{episode.observation['question']}\n{text}", replies, pictures, **how)
+
+
+def judging(episode: Episode, views: Sequence[Pixels], leaning: float = 0.0) -> Episode:
+    """The side question of whether some views show the answer. Its first reply is Yes."""
+    return about(episode, views, _VISIBLE, ["Yes", "No"], leaning=leaning)
+
+
+def log_odds(probability: float, least: float) -> float:
+    """Kept `least` away from certainty. So no certainty of an answer outweighs a flat "not visible"."""
+    return float(logit(np.clip(probability, least, 1 - least)))
+
+
+def mean_score(visible: float, sure: float) -> float:
+    """The mean of two log-odds, as a probability."""
+    return round(float(expit((visible + sure) / 2)), 6)
 
 
 def _options(episode: Episode) -> dict[str, str]:

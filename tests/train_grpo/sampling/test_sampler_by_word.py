@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from sate_agents import Message, Picture, Request, load_config, make_model
+from sate_agents.policy import CALLS
 from train_grpo import models, train
 from train_grpo.forward.log_probs import scorer_for
 from train_grpo.sampling.sampler import Sampler
-from train_grpo.sampling.scheduler import CALLS
 
 ASKED = [Message("user", (Picture(np.full((36, 64, 3), 90, np.uint8)), "Which colour?"))]
 BY_WORD = {"decoding": "choose", "choose_by": "word", "device": "cpu", "dtype": "float32"}

@@ -4,6 +4,7 @@ import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from sate_agents.models.local.devices import choose_dtype, place
 from sate_agents.models.local.formatting import Formatter
 from sate_agents.models.local.look_ahead import LookAhead
 from sate_agents.models.local.picking import Picker
+from sate_agents.models.local.weights import without_adapter
 from sate_agents.models.settings import LONG_REPLY_TOKENS, Choosing, Loading, LocalSettings, ModelSettings, Spreading
 from sate_agents.policy import EpisodeFailure, ServiceUnavailable, only_result
 from sate_agents.settings import Decoding, Prompting, Sampling
@@ -160,6 +162,14 @@ class LocalModel(ChatModel):
 
     @torch.inference_mode()
     def _run(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
+        replies: dict[int, Reply | EpisodeFailure] = {}
+        for frozen in {request.frozen for request in requests}:
+            alike = {place: request for place, request in enumerate(requests) if request.frozen == frozen}
+            with without_adapter(self.model) if frozen else nullcontext():
+                replies |= dict(zip(alike, self._run_alike(list(alike.values())), strict=True))
+        return [replies[place] for place in range(len(requests))]
+
+    def _run_alike(self, requests: Sequence[Request]) -> list[Reply | EpisodeFailure]:
         model, formatter = self.model, self.formatter
         first_turns = [request for request in requests if _is_first_turn(request)]
         for request in first_turns:

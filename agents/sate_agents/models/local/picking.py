@@ -88,6 +88,8 @@ class Picker:
             if options := self._formatter.whole_options(draft.request):
                 whole = self._look_ahead(draft, options, scores[row])
                 totals[row, : len(legal[row])] = torch.stack([whole[letter] for letter in legal[row]]).cpu()
+            for letter, log_odds in draft.request.leaning.items():
+                totals[row, legal[row].index(letter)] += log_odds
         self.favourites.update(found[:, -1].int().tolist())
         for draft, letters, shares in zip(drafts, legal, totals.softmax(1).tolist(), strict=True):
             self.probabilities[draft] = dict(zip(letters, shares, strict=False))

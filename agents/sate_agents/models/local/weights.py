@@ -1,7 +1,8 @@
 """Load weights, or stop. The libraries fill in what does not fit with random numbers, and only print a remark."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import nn
@@ -74,6 +75,26 @@ def with_adapter(model: Any, name: str, trainable: bool = False) -> Any:
             f"{', and '.join(f'{said[fault]} {quoted(key, 120)}' for fault, key in found)}. Check "
             "base_model_name_or_path in its adapter_config.json, or merge it with the libraries that trained it."
         ) from error
+
+
+@contextmanager
+def without_adapter(model: Any) -> Iterator[None]:
+    """The model as it was before its adapter, if it has one. Pictures keep their features, which may be cached."""
+    layers = [layer for layer in model.modules() if hasattr(layer, "disable_adapters") and hasattr(layer, "base_layer")]
+    if getattr(model, "peft_config", None):
+        language = set(model.get_decoder().modules())
+        if any(one.modules_to_save for one in model.peft_config.values()) or not language.issuperset(layers):
+            raise SateGymError("frozen_answerer needs an adapter of the language model alone. Leave it out.")
+    learning = [(weight, weight.requires_grad) for layer in layers for weight in layer.parameters()]
+    try:
+        for layer in layers:
+            layer.enable_adapters(False)
+        yield
+    finally:
+        for layer in layers:
+            layer.enable_adapters(True)
+        for weight, learns in learning:  # PEFT switches those too
+            weight.requires_grad_(learns)
 
 
 def _belongs_in(model: Any, key: str) -> bool:

@@ -1,0 +1,42 @@
+"""`frozen_answerer`: `seek:` with decisions that a training can change, and answers that it cannot."""
+
+import math
+from collections.abc import Sequence
+
+from sate_agents.policy import Episode, Policy
+from sate_agents.sate.seek import Seek, Seeking, about, judging, log_odds, mean_score
+from sate_agents.sate.side_questions import is_side_question
+from sate_gym.core.images import Pixels
+from sate_gym.runs.records import Decision
+from sate_gym.sate.records import Action
+
+_WHICH_WAY = "Which way should I turn? Answer left or right."
+
+
+class LearnedSeek(Seek):
+    """Each decision is a reply that the model chooses, so GRPO can make it likelier or less likely.
+
+    The model stops when it says that the subject is visible. It leans towards that as far as it is sure of its answer,
+    so that at temperature 0 it stops just where `seek:` would. It chooses its way once, and keeps to it.
+    """
+
+    def __init__(self, policy: Policy, seeking: Seeking) -> None:
+        super().__init__(policy, seeking.seek_threshold, seeking.seek_tasks)
+        self._named = {}  # the run goes by the model's own name
+
+    def decide(self, episode: Episode) -> Decision | Action:
+        return self.ask(episode) if is_side_question(episode) else super().decide(episode)
+
+    def _judge(self, episode: Episode, views: Sequence[Pixels], sure: float) -> tuple[float, bool]:
+        leaning = sure - 2 * log_odds(self.threshold, 1e-6)
+        said = self.ask(judging(episode, views, leaning))
+        if not said.probabilities:
+            return 0.0, False
+        yes, no = (math.log(max(said.probabilities[letter], 1e-30)) for letter in "AB")
+        return mean_score(yes - no - leaning, sure), said.action == Action.A and self.threshold < 1
+
+    def _move(self, episode: Episode) -> Action:
+        if episode.decisions:
+            return Action(episode.decisions[-1].action)
+        said = self.ask(about(episode, [episode.observation["image"]], _WHICH_WAY, ["Left", "Right"]))
+        return Action.RIGHT if said.action == Action.B else Action.LEFT

@@ -1,0 +1,25 @@
+# SmolVLM-500M learns when to look from annotated photos, on a CPU. Its answers stay its own. See docs/train.md.
+#   sate-gym train --recipe smolvlm-photos --data PHOTOS --out runs/photos
+model: HuggingFaceTB/SmolVLM-500M-Instruct
+data: photos
+frozen_answerer: true
+device: cpu
+bf16: auto
+activation_checkpointing: false
+
+warm_start: judging
+warm_steps: 100
+warm_batch_size: 4
+warm_learning_rate: 2.0e-4
+
+steps: 12
+learning_rate: 2.0e-5
+warmup_steps: 1
+credit: turn
+group_size: 16
+batch_size: 64
+accumulation: 1
+rollout_batch: 64
+kl_beta: 0
+val_every: 12
+val_questions: 40
