@@ -19,7 +19,7 @@ def train(
         str,
         Option(
             metavar="NAME_OR_FILE",
-            help="A built-in recipe, such as cpu-search, smolvlm-search, multi-turn or paper, or a file of settings.",
+            help="A built-in recipe, such as cpu-search, smolvlm-photos, multi-turn or paper, or a file of settings.",
         ),
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for checkpoints, logs and curves.")] = None,

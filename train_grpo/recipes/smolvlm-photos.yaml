@@ -9,17 +9,17 @@ activation_checkpointing: false
 
 warm_start: judging
 warm_steps: 100
-warm_batch_size: 4
-warm_learning_rate: 2.0e-4
+warm_batch_size: 2
+warm_learning_rate: 3.0e-4
 
-steps: 12
+steps: 8
 learning_rate: 2.0e-5
 warmup_steps: 1
 credit: turn
 group_size: 16
-batch_size: 64
+batch_size: 48
 accumulation: 1
-rollout_batch: 64
+rollout_batch: 48
 kl_beta: 0
-val_every: 12
-val_questions: 40
+val_every: 8
+val_questions: 24

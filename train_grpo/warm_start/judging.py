@@ -5,20 +5,27 @@ tell Yes from No.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from sate_agents.chat import Request
+from sate_agents.policy import Episode
 from sate_agents.sate.prompts import choices_of
 from sate_agents.sate.seek import judging
 from sate_agents.sate.side_questions import side_conversation
+from sate_gym.core.images import Pixels
 from sate_gym.metrics.sate import suffices
 from sate_gym.sate.records import Action
 from train_grpo.forward.log_probs import Scorer
 from train_grpo.sate.demonstrations import known_evidence
 from train_grpo.warm_start.supervised import STREAM, FromEvidence
+
+_LEANING = 2.0
+"""Half the lessons are a Yes, but few views of a ring are, and in play the answer's own log-odds are added. So the
+model is taught log-odds that are lower by this much. It was chosen on validation rings."""
 
 
 class Judging(FromEvidence):
@@ -36,12 +43,20 @@ class Judging(FromEvidence):
             while episode.turn < min(episode.max_turns, episode.labels.num_views):
                 rollout.advance(move)
         seen = {info["view"]: shown["image"] for info, shown in zip(episode.infos, episode.observations, strict=True)}
-        sufficient = known_evidence(episode.labels).sufficient
+        question, source = episode.labels, rollout.benchmark.env.source
+        sufficient = known_evidence(question).sufficient
         fewest = min(map(len, sufficient))
         enough = [views for views in sufficient if len(views) == fewest and seen.keys() >= set(views)]
         drawn = [rng.permutation([*seen])[:fewest].tolist() for _ in range(20)]
-        for letter, sets in ("A", enough), ("B", [views for views in drawn if not suffices(views, sufficient)]):
+        for shows, sets in (True, enough), (False, [views for views in drawn if not suffices(views, sufficient)]):
             if sets:
-                asked = judging(episode, [seen[view] for view in sets[rng.integers(len(sets))]])
-                conversation = side_conversation(asked, blind=False)
-                yield Request(conversation, "AB", options=choices_of(asked.observation)), letter
+                views = sets[rng.integers(len(sets))]
+                more = source.sightings(question, *views) if hasattr(source, "sightings") and fewest == 1 else ()
+                for text, visible in (question.text, shows), *more:
+                    yield _request(episode, text, [seen[view] for view in views]), "A" if visible else "B"
+
+
+def _request(episode: Episode, question: str, views: Sequence[Pixels]) -> Request:
+    asked = judging(replace(episode, observations=[episode.observation | {"question": question}]), views)
+    conversation, options = side_conversation(asked, blind=False), choices_of(asked.observation)
+    return Request(conversation, "AB", memo=asked.memo, options=options, leaning={"A": _LEANING})

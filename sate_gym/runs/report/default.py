@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
@@ -236,5 +237,6 @@ def _locate(run: Run, name: str) -> str:
     """A relative name was meant from where the run was started, which is most likely above its folder."""
     if scheme_of(name) or os.path.exists(name):  # noqa: PTH110 (pathlib raises on long names)
         return name
-    places = (folder / name for folder in run.folder.resolve().parents)
-    return os.fspath(next((place for place in places if os.path.isfile(place)), name))  # noqa: PTH113
+    file = re.sub(r"#\w+$", "", name)  # a name may end in a part of its file
+    folders = (one for one in (Path(), *run.folder.resolve().parents) if os.path.isfile(one / file))  # noqa: PTH113
+    return os.fspath(next(folders, Path()) / name)

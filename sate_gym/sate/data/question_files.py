@@ -96,6 +96,8 @@ def locate(data: str | os.PathLike[str], folder: str, stem: str) -> Path:
         raise DataError(
             f"{given}: has neither {stem}.json nor {folder}/{stem}.json. "
             f"Give the dataset's root, its {folder} folder or the file itself."
+            + " Annotated photos need an instances.json."
+            * (stem == "spatial_active")
         )
     return found
 
@@ -126,6 +128,8 @@ def raw_records(path: Path) -> list[Any]:
     """A file's records as they are written, unchecked."""
     values = read_json_values(path)
     if len(values) == 1 and isinstance(values[0], dict) and "question" not in Fields(values[0]):
+        if values[0].keys() >= {"images", "annotations", "categories"}:
+            raise DataError(f"{path}: holds annotated photos. To make rings of them, name it instances.json.")
         lists = [value for value in values[0].values() if isinstance(value, list)]
         values = lists if len(lists) == 1 else values  # a wrapper such as {"data": [...]}
     records = values[0] if len(values) == 1 and isinstance(values[0], list) else values

@@ -34,6 +34,8 @@ class QuestionSource(Protocol):
     - `other_split(split)`, which returns what to give as `data` for another split.
     - `picture_digests`, as a file's source has, so that runs resume after a picture that they never saw is replaced.
     - `only_tasks(names)`, which returns a narrower source. Only an endless source needs it.
+    - `sightings(question, view)`, which lists other questions' texts, each with whether that view shows what it asks
+      about. `warm_start=judging` teaches those too.
     """
 
     setting: Setting

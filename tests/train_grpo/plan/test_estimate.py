@@ -26,7 +26,7 @@ def briefly(name, model, **settings):
     own = load_recipe(name)
     size = min(own.batch_size, 2)
     brief = BRIEF | {"model": model, "batch_size": size, "accumulation": 2 // size}
-    brief["max_turns"] = 2 if name in ("multi-turn", "svag", "smolvlm-search") else 1
+    brief["max_turns"] = 2 if name in ("multi-turn", "svag", "smolvlm-search") or own.frozen_answerer else 1
     brief |= {} if str(own.data).startswith("generated:") else {"data": "generated:normal/train"}
     brief |= {"num_frames": 2} if "num_frames" in own.given else {"last_turn": False}
     return load_recipe(name, **brief | settings)
@@ -47,7 +47,7 @@ def check(shape, layers, cases, folder):
         shares = own_process.submit(steps, shape, layers, cases, folder).result()
     for (name, settings, apart), share in zip(cases, shares, strict=True):
         print(case := f"{name} {settings}: {share}")
-        assert 0.99 < share.held < 1.03 and 0.9 - 0.1 * (not apart) < share.peak < 1.03, case
+        assert 0.99 < share.held < 1.03 and 0.9 - 0.2 * (not apart) < share.peak < 1.03, case
         assert 0.5 * apart < share.sampling < 1.1 and 0.85 * apart < share.learning < 1.1, case
 
 

@@ -75,8 +75,10 @@ def test_the_warm_start_says_yes_to_the_evidence_and_no_to_another_view(recipe):
         with teacher.rollout(number) as rollout:
             question, source = rollout.episode.labels, rollout.benchmark.env.source
         views = {source.load_view(question, n, (64, 48)).tobytes(): n for n in range(1, question.num_views + 1)}
-        (yes, first), (no, second) = teacher.lessons(number)
-        assert (first, second) == ("A", "B") and yes.messages[0].text == no.messages[0].text
+        lessons = list(teacher.lessons(number))
+        assert 2 < len(lessons) == 2 * sum(letter == "A" for _, letter in lessons)
+        (yes, first), *_, (no, second) = (one for one in lessons if one[0].messages[0].text.startswith(question.text))
+        assert (first, second) == ("A", "B")
         shown = [(views[one.messages[0].pictures[0].pixels.tobytes()],) for one in (yes, no)]
         assert [view in question.evidence.sufficient for view in shown] == [True, False]
 

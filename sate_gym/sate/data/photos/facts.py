@@ -85,7 +85,7 @@ def topics(album: Album, photos: list[Photo]) -> list[Topic]:
 def _colours(photo: Photo, name: str) -> Iterator[Fact]:
     """Of a thing that is alone of its kind, and mostly of one colour. A grey or tinted photo would tell it anywhere."""
     subject, *others = (thing for thing in photo.things if thing.name == name)
-    if others or not (subject.outlined and _is_plain(photo, subject)):
+    if others or not (subject.outlined and is_plain(photo, subject)):
         return
     left, top, right, bottom = subject.box
     inside = ndimage.binary_erosion(photo.mask(subject)[top:bottom, left:right], iterations=2)
@@ -101,7 +101,7 @@ def _colours(photo: Photo, name: str) -> Iterator[Fact]:
 
 def _neighbours(photo: Photo, name: str) -> Iterator[Fact]:
     """A view of the landmark alone would rule some options out, so it is hidden too."""
-    for landmark in (thing for thing in photo.things if thing.name == name and _is_plain(photo, thing)):
+    for landmark in (thing for thing in photo.things if thing.name == name and is_plain(photo, thing)):
         for subject in _beside(photo, landmark):
             telling = [thing for thing in photo.things if thing.name in (name, subject.name)]
             yield Fact(photo, subject.name, _present(photo), subject, landmark, telling)
@@ -109,7 +109,7 @@ def _neighbours(photo: Photo, name: str) -> Iterator[Fact]:
 
 def _kinds(photo: Photo, names: set[str]) -> Iterator[Fact]:
     telling = [thing for thing in photo.things if thing.name in names]
-    for subject in (thing for thing in telling if _is_plain(photo, thing)):
+    for subject in (thing for thing in telling if is_plain(photo, thing)):
         yield Fact(photo, subject.name, _present(photo), subject, None, telling)
 
 
@@ -147,7 +147,7 @@ def grown(box: Box, by: int) -> Box:
 
 
 @lru_cache(4096)
-def _is_plain(photo: Photo, thing: Thing) -> bool:
+def is_plain(photo: Photo, thing: Thing) -> bool:
     """Whether it is one thing, and large enough to make out."""
     least = max(16, _SMALLEST * max(photo.size)) ** 2
     return not thing.crowd and area(thing.box) >= least and np.count_nonzero(photo.mask(thing)) >= least
@@ -155,7 +155,7 @@ def _is_plain(photo: Photo, thing: Thing) -> bool:
 
 def _beside(photo: Photo, thing: Thing) -> list[Thing]:
     reach = grown(thing.box, max(photo.size) // 40)
-    return [one for one in photo.things if one.name != thing.name and _is_plain(photo, one) and overlap(one.box, reach)]
+    return [one for one in photo.things if one.name != thing.name and is_plain(photo, one) and overlap(one.box, reach)]
 
 
 def _present(photo: Photo) -> frozenset[str]:

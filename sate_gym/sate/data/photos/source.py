@@ -21,6 +21,7 @@ from sate_gym.core.sources import DataSummary
 from sate_gym.sate.data.photos.coco import Photo, Thing, find_annotations, read_album
 from sate_gym.sate.data.photos.facts import Fact, Topic, area, topics
 from sate_gym.sate.data.photos.rings import View, crops_of, lay_out, render
+from sate_gym.sate.data.photos.sightings import sightings
 from sate_gym.sate.records import OPTION_LETTERS, SPLITS, Evidence, Question, Setting
 
 VERSION = 1
@@ -68,7 +69,8 @@ class PhotoSource:
 
     def __init__(self, file: Path, split: str) -> None:
         self._file, self._split = file, split
-        self._album = album = read_album(file)
+        album = read_album(file)
+        self.photos, self._families = album.photos, album.families
         training = [photo for photo in album.photos if split_of(photo) == "train"]
         self._topics = topics(album, training if split == "train" else album.photos)
         self._weights = [min(len(topic.photos), 25) * _SHARES[topic.task] for topic in self._topics]
@@ -103,6 +105,11 @@ class PhotoSource:
         ring = self.ring(question.index)
         return fit(render(ring.fact.photo, ring.views[view - 1]), size)
 
+    def sightings(self, question: Question, view: int) -> list[tuple[str, bool]]:
+        """Other questions, each with whether this view shows what it asks about."""
+        ring, rng = self.ring(question.index), Random(f"{self._split} {question.index} {view}")
+        return sightings(ring.fact.photo, ring.views[view - 1], self.photos, rng)
+
     def _ring(self, index: int) -> Ring:
         rng = Random(f"{self._split} {index}")
         for _ in range(_ATTEMPTS if self._topics else 0):
@@ -131,7 +138,7 @@ class PhotoSource:
         return [fact for fact in self._topics[number].facts(photo) if crops_of(fact)]
 
     def _posed(self, index: int, topic: Topic, fact: Fact, options: list[str], rng: Random) -> Ring:
-        families = self._album.families
+        families = self._families
         named = {*options, fact.subject.name, *(one.name for one in [fact.landmark] if one)}
         kin = families[fact.subject.name] if topic.task == "Kind" else None
         drawn = rng.sample(self._covers, min(len(self._covers), _COVERS))

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 from collections import Counter
 
@@ -63,6 +64,18 @@ def test_the_right_option_is_true_of_the_photo_and_no_other_is(posed):
             true = {thing.name for thing in fact.photo.things}
             assert question.task != "Kind" or FAMILIES[fact.answer] in question.text
         assert true & set(question.options) == {question.options["ABCDE".index(question.answer)]}
+
+
+def test_a_sighting_is_true_of_its_view(album):
+    source, told = open_source(album, "active"), Counter()
+    for question, fact, views in map(source.ring, range(30)):
+        for number, view in enumerate(views, 1):
+            shown = np.asarray(render(fact.photo, view))
+            seen = {thing.name for thing in fact.photo.things if pixels_of(thing, fact.photo, shown)}
+            for text, visible in source.sightings(question, number):
+                assert (re.search("|".join(FAMILIES), text)[0] in seen) == visible
+                told[visible] += 1
+    assert told[True] == told[False] > 50
 
 
 def test_neither_a_cover_nor_a_crop_s_size_is_a_clue(posed):
@@ -190,3 +203,17 @@ def test_a_faulty_record_is_named(edited, part, changes, message):
 def test_too_few_photos_are_refused_at_once(tmp_path):
     with pytest.raises(DataError, match="Add photos"):
         open_source(write_album(tmp_path, 1), "active")
+
+
+def test_the_commands_take_photos(album, edited, cli, tmp_path, monkeypatch):
+    assert "60 annotated photos" in cli("data", "check", album)[1]
+    monkeypatch.chdir(edited(lambda _: None))
+    cli("eval", "--policy", "sweep", "--data", "instances.json#val", "--limit", 2, "--out", "run")
+    monkeypatch.chdir(album.parent)
+    status, _, said = cli("report", tmp_path / "run", "--pictures")
+    assert not status and "has no pictures" not in said
+    (tmp_path / "images/7.png").write_bytes((album / "images/7.png").read_bytes()[:300])
+    assert "7.png: cannot be decoded" in cli("data", "check", tmp_path)[1]
+    (tmp_path / "instances.json").rename(tmp_path / "train.json")
+    for data in (tmp_path, tmp_path / "train.json"):
+        assert "instances.json" in cli("eval", "--policy", "sweep", "--data", data)[2]
