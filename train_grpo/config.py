@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from sate_agents.chat import ChatModel, Request
+from sate_agents.chat import ChatModel, Reply, Request
 from sate_agents.config import Config
 from sate_agents.models import settings as model_settings
 from sate_agents.models.settings import Loading
@@ -232,5 +232,5 @@ class StandIn(ChatModel):
     def __init__(self, formatter: Any = None) -> None:
         self.formatter = formatter
 
-    def reply(self, request: Request) -> str:
+    def reply(self, request: Request) -> Reply | str:
         raise RuntimeError("A stand-in is never asked.")

@@ -199,7 +199,7 @@ def _thing(annotation: _Annotation, name: str, photo: Photo) -> Thing:
     near = max(0, math.floor(x * scale)), max(0, math.floor(y * scale))
     far = min(photo.size[0], math.ceil((x + width) * scale)), min(photo.size[1], math.ceil((y + height) * scale))
     thing = Thing(name, (*near, *far), annotation.iscrowd, annotation.segmentation)
-    if thing.outlined and isinstance(outline := _outline(thing.outline), _Runs):
+    if isinstance(outline := _outline(thing.outline) if thing.outlined else [], _Runs):
         lengths = _run_lengths(outline)
         if (
             outline.size[::-1] != photo.annotated
@@ -207,7 +207,7 @@ def _thing(annotation: _Annotation, name: str, photo: Photo) -> Thing:
             or sum(lengths) != math.prod(outline.size)
         ):
             raise ValueError("the run lengths of its segmentation do not fill its picture")
-    elif thing.outlined and any(len(polygon) % 2 for polygon in outline):
+    elif any(len(polygon) % 2 for polygon in outline):
         raise ValueError("a polygon of its segmentation has an x without a y")
     return thing
 

@@ -1,7 +1,7 @@
 """What can be asked about a photo, with an answer that its annotations settle."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from random import Random
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Fact(NamedTuple):
     """What must not be offered as a wrong answer."""
     subject: Thing
     landmark: Thing | None
-    """What the subject lies by, if the question names that."""
+    """What the subject lies by, which a view must show too."""
     telling: list[Thing]
     """A view that shows any part of these may give the answer away."""
 
@@ -55,10 +55,11 @@ class Topic(NamedTuple):
     photos: list[Photo]
     facts: Callable[[Photo], Iterator[Fact]]
 
-    def text(self, fact: Fact, rng: Random) -> str:
-        """A colour's question often names a landmark, as people's do. A view that shows only that is of no use."""
-        landmark = f" near the {fact.landmark.name}" if fact.landmark and self.task == "Colour" else ""
-        return f"{rng.choice(self.wordings)}{landmark}?"
+    def text(self, rivals: Sequence[Fact], rng: Random) -> str:
+        """A colour's question names a landmark only if all its facts have that one, or it would tell which is true."""
+        landmark, *others = {fact.landmark and fact.landmark.name for fact in rivals}
+        near = f" near the {landmark}" if landmark and not others and self.task == "Colour" else ""
+        return f"{rng.choice(self.wordings)}{near}?"
 
 
 def topics(album: Album, photos: list[Photo]) -> list[Topic]:
@@ -70,15 +71,15 @@ def topics(album: Album, photos: list[Photo]) -> list[Topic]:
     found = []
     for name, own in sorted(holding.items()):
         if name != "person":
-            wordings = f"What colour is the {name}", f"What is the colour of the {name}"
-            found.append(Topic("Colour", wordings, own, lambda photo, name=name: _colours(photo, name)))  # type: ignore[misc]
-        wordings = f"What is next to the {name}", f"What is there by the {name}", f"What is close to the {name}"
-        found.append(Topic("Neighbour", wordings, own, lambda photo, name=name: _neighbours(photo, name)))  # type: ignore[misc]
+            colour = f"What colour is the {name}", f"What is the colour of the {name}"
+            found.append(Topic("Colour", colour, own, partial(_colours, name=name)))
+        beside = f"What is next to the {name}", f"What is there by the {name}", f"What is close to the {name}"
+        found.append(Topic("Neighbour", beside, own, partial(_neighbours, name=name)))
     for family, called in _FAMILIES.items():
         names = {name for name in holding if album.families[name] == family}
         if own := [photo for photo in photos if any(thing.name in names for thing in photo.things)]:
-            wordings = f"What kind of {called} is there", f"Which {called} is in this place"
-            found.append(Topic("Kind", wordings, own, lambda photo, names=names: _kinds(photo, names)))  # type: ignore[misc]
+            kind = f"What kind of {called} is there", f"Which {called} is in this place"
+            found.append(Topic("Kind", kind, own, partial(_kinds, names=names)))
     return found
 
 
@@ -150,7 +151,7 @@ def grown(box: Box, by: int) -> Box:
 def is_plain(photo: Photo, thing: Thing) -> bool:
     """Whether it is one thing, and large enough to make out."""
     least = max(16, _SMALLEST * max(photo.size)) ** 2
-    return not thing.crowd and area(thing.box) >= least and np.count_nonzero(photo.mask(thing)) >= least
+    return not thing.crowd and area(thing.box) >= least and int(photo.mask(thing).sum()) >= least
 
 
 def _beside(photo: Photo, thing: Thing) -> list[Thing]:

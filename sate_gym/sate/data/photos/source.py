@@ -53,7 +53,7 @@ def open_photos(data: str | os.PathLike[str], setting: Setting) -> "PhotoSource 
         return None
     if file and setting != "active":
         raise SettingError(f"{name}: photos become rings to move round, so they need SATE-Active-v0. Change --env.")
-    return file and PhotoSource(file, split.lower())
+    return PhotoSource(file, split.lower()) if file else None
 
 
 def split_of(photo: Photo) -> str:
@@ -116,7 +116,7 @@ class PhotoSource:
             (number,) = rng.choices(range(len(self._topics)), self._weights)
             rivals = self._rivals(number, rng)
             if len(rivals) >= _FEWEST_OPTIONS and split_of((fact := rng.choice(rivals)).photo) == self._split:
-                return self._posed(index, self._topics[number], fact, [one.answer for one in rivals], rng)
+                return self._posed(index, self._topics[number], fact, rivals, rng)
         raise DataError(
             f"{self._file}: its photos make no {self._split} question. One needs two photos that answer it "
             "differently, each about a thing that a crop can miss. Add photos: a few hundred will do."
@@ -137,8 +137,8 @@ class PhotoSource:
     def _usable_facts(self, number: int, photo: Photo) -> list[Fact]:
         return [fact for fact in self._topics[number].facts(photo) if crops_of(fact)]
 
-    def _posed(self, index: int, topic: Topic, fact: Fact, options: list[str], rng: Random) -> Ring:
-        families = self._families
+    def _posed(self, index: int, topic: Topic, fact: Fact, rivals: list[Fact], rng: Random) -> Ring:
+        families, options = self._families, [one.answer for one in rivals]
         named = {*options, fact.subject.name, *(one.name for one in [fact.landmark] if one)}
         kin = families[fact.subject.name] if topic.task == "Kind" else None
         drawn = rng.sample(self._covers, min(len(self._covers), _COVERS))
@@ -151,7 +151,7 @@ class PhotoSource:
             dataset=DATASET,
             scene=fact.photo.name,
             task=topic.task,
-            text=topic.text(fact, rng),
+            text=topic.text(rivals, rng),
             options=(*options, *[""] * (len(OPTION_LETTERS) - len(options))),
             answer=OPTION_LETTERS[options.index(fact.answer)],
             num_views=len(views),

@@ -104,6 +104,22 @@ def test_a_usual_colour_is_right_no_more_often_than_a_rare_one(album, tmp_path):
     assert 0.25 < np.mean([one.shown_views in one.evidence.sufficient for one in asked]) < 0.42
 
 
+def test_a_classifier_learns_nothing_from_the_words_of_real_photos_questions(shared):
+    """They repeat few facts, so any word that went with one of them would be learned by heart."""
+    linear, text = (pytest.importorskip(f"sklearn.{name}") for name in ("linear_model", "feature_extraction.text"))
+    source = open_source(shared / "data/photos", "active")
+    asked = [one for one in map(source.question, range(900)) if one.task == "Colour"]
+    rows = [(n, one, letter) for n, one in enumerate(asked) for letter in "ABCD"[: sum(map(bool, one.options))]]
+    words = [[f"{word} {one.options['ABCD'.index(letter)]}" for word in one.text.split()] for _, one, letter in rows]
+    features, right = (
+        text.CountVectorizer(analyzer=list).fit_transform(words),
+        [one.answer == own for _, one, own in rows],
+    )
+    half = len(rows) // 2
+    scores = linear.LogisticRegression().fit(features[:half], right[:half]).decision_function(features[half:])
+    assert pytest.importorskip("sklearn.metrics").roc_auc_score(right[half:], scores) < 0.6
+
+
 def test_no_pixel_of_a_held_out_photo_is_trained_on(album, posed):
     used = {ring.fact.photo for ring in posed} | {
         view.cover.photo for ring in posed for view in ring.views if view.cover
