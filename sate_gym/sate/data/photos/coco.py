@@ -62,6 +62,9 @@ class _Runs(msgspec.Struct):
     size: tuple[int, int]
 
 
+_OUTLINES = msgspec.json.Decoder(_Runs | list[list[float]], strict=False)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Thing:
     """One annotation. A `crowd` stands for many things, and the `outline` is left unread until it is needed."""
@@ -213,10 +216,8 @@ def _thing(annotation: _Annotation, name: str, photo: Photo) -> Thing:
 
 
 def _outline(written: msgspec.Raw) -> _Runs | list[list[float]]:
-    return _OUTLINES.decode(written)
-
-
-_OUTLINES: msgspec.json.Decoder[_Runs | list[list[float]]] = msgspec.json.Decoder(_Runs | list[list[float]])
+    outline: _Runs | list[list[float]] = _OUTLINES.decode(written)
+    return outline
 
 
 def _run_lengths(runs: _Runs) -> list[int]:
