@@ -2,8 +2,8 @@
 
     python benchmarks/training_demo.py OUT [--recipe smolvlm-search] [--seeds 0 1] [--also DATA]... [--picture FILE]
 
-The first seed's warm start is also trained single-turn, and is played before and after training on each `--also`.
-Finished trainings in OUT are not repeated. Exits non-zero if a target is missed.
+The first seed's warm start is also trained single-turn and with the other `credit`, and is played before and after
+training on each `--also`. Finished trainings in OUT are not repeated. Exits non-zero if a target is missed.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from sate_gym.runs.run import Run
 from sate_gym.sate.results.benchmark import finished_episodes
 from sate_gym.worlds.source import scene_of
 from train_grpo import load_recipe, train
+from train_grpo.comparison import against_best
 from train_grpo.settings import TINY
 
 COLUMNS = ("avg_reward", "accuracy", "avg_steps", "first_move_when_hidden", "first_move_when_in_view")
@@ -45,6 +46,15 @@ def first_moves(run, data):
             yield arrow, actions[0].name
 
 
+def over_sweep(out, name, data):
+    source = gym.make("SATE-Active-v0", data=data).unwrapped.source
+    own, sweep = (
+        {one.index: one.reward for one in Run(out / "comparison" / run).episodes()} for run in (name, "sweep")
+    )
+    gain = against_best(own, [sweep], {index: source.question(index) for index in own})
+    return gain["difference"], *gain["interval"]
+
+
 def show(out, figures):
     """Print a training's comparison. Returns the rows that meet both targets."""
     print(f"\n{out.name}: {', '.join(COLUMNS)}")
@@ -61,13 +71,14 @@ def show(out, figures):
             if moves := list(first_moves(out / "comparison" / name, figures["data"])):
                 following, left = fmean(a == move for a, move in moves), fmean(move == "LEFT" for _, move in moves)
                 print(f"    of {len(moves)} first moves at an arrow, {following:.0%} follow it and {left:.0%} go left")
+            print("    against the sweep: {:+.3f} ({:+.3f} to {:+.3f})".format(*over_sweep(out, name, figures["data"])))
             if fixed["difference"] >= GAIN and low > 0 and share >= SHARE_OF_SWEEP:
                 passed.add(name)
     return passed
 
 
 def elsewhere(recipe, out, data, limit):
-    print(f"\n{data}: {', '.join(COLUMNS[:3])}, and the answers that did not fall back on letters")
+    print(f"\n{data}: {', '.join(COLUMNS[:3])}")
     policies = {name: f"hf:{out / name}" for name in ("warm_start", "best")} | {"random": "random"}
     if recipe.model != TINY:
         policies = {"pretrained": f"hf:{recipe.model}"} | policies
@@ -77,8 +88,7 @@ def elsewhere(recipe, out, data, limit):
         folder = out / "elsewhere" / f"{''.join(filter(str.isalnum, data))[-20:]}-{name}"
         settings = recipe.play if name == "pretrained" else {}  # a checkpoint brings its own
         metrics = evaluate(policy, data=data, limit=limit, out=folder, progress=False, **settings).metrics
-        right = [one.outcome["correct"] for one in Run(folder).episodes() if "chosen_by" not in one.turns[-1].details]
-        print(f"  {name:18}", *(f"{metrics[key]:.3f}" for key in COLUMNS[:3]), f"{sum(right)} of {len(right)} right")
+        print(f"  {name:18}", *(f"{metrics[key]:.3f}" for key in COLUMNS[:3]))
 
 
 def draw(trainings, picture):
@@ -109,8 +119,10 @@ def main():
         print(f"  The targets are {'met' if learned else 'MISSED'}.")
         met &= learned
     first, single = trainings[0], given.out / "single-turn"
-    start = {"model": first / "warm_start", "warm_start": None, "method": "single-turn"}
-    show(single, trained(given.recipe, single, seed=given.seeds[0], **start))
+    start = {"model": first / "warm_start", "warm_start": None, "seed": given.seeds[0]}
+    credit = "episode" if load_recipe(given.recipe).credit == "turn" else "turn"
+    show(given.out / credit, trained(given.recipe, given.out / credit, credit=credit, **start))
+    show(single, trained(given.recipe, single, method="single-turn", **start))
     for data in given.also:
         elsewhere(load_recipe(given.recipe), first, data, given.limit)
     if given.picture:
