@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--trained", type=Path, action="append", default=[], metavar="FOLDER")
-    parser.add_argument("--alone", action="store_true", help="Also play the model without seek:.")
+    parser.add_argument("--alone", action="store_true", help="Also play the model alone, and as training begins.")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     asking, replies = Seek(given.model).configure(Config()), given.out / "replies.jsonl"
@@ -97,7 +97,7 @@ def main() -> None:
     with one_encoder():
         rivals = {"alone": play("alone", given.model)} if given.alone else {}
         rivals["seek"] = measure("seek", Seek(base), rivals)
-        if given.trained:
+        if given.alone:
             rivals["untrained"] = measure("untrained", base, rivals, frozen_answerer=True)
         for folder in given.trained:
             model = Remembering(make_model(f"hf:{folder}", asking), replies, base)

@@ -144,7 +144,7 @@ def _own_validation(recipe: Recipe, training: TrainingSet, shares: Sequence[floa
 
 
 def _check_apart(recipe: Recipe, training: TrainingSet, validation: Sequence[TrainingSet]) -> Iterator[str]:
-    trained = {part.summary.fingerprint for part in training.parts if part.indices is not None}
+    trained = {part.summary.fingerprint for part in training.parts if _repeats_scenes(part)}
     scenes = set().union(*(part.scenes() for part in training.parts))
     for part in validation:
         name, same = part.summary.name, part.summary.fingerprint in trained and not part.is_split
@@ -157,3 +157,9 @@ def _check_apart(recipe: Recipe, training: TrainingSet, validation: Sequence[Tra
             if not recipe.allow_evaluation_data:
                 raise SettingError(f"{fault} Split the data by scene, or leave val_data out. {_ALLOW}")
             yield fault
+
+
+def _repeats_scenes(part: TrainingSet) -> bool:
+    """Endless data is taken to bring new scenes, unless it is real and holds some back for validation."""
+    real = isinstance(part, Episodes) and not part.summary.generated and part.benchmark.other_split("val") is not None
+    return part.indices is not None or real

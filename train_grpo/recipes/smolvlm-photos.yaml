@@ -14,7 +14,7 @@ warm_learning_rate: 3.0e-4
 
 steps: 8
 learning_rate: 2.0e-5
-warmup_steps: 1
+warmup_steps: 0
 credit: turn
 group_size: 16
 batch_size: 48

@@ -21,7 +21,7 @@ from sate_gym.runs.episode_set import EpisodeSet
 
 def _chat_policy(model: ChatModel, config: Config, spec: str) -> Policy:
     if config.frozen_answerer:
-        return LearnedSeek(ChatPolicy(model, config), config.group(Seeking))
+        return LearnedSeek(ChatPolicy(model, config), config.group(Seeking), spec)
     if config.reader is None:
         return ChatPolicy(model, config)
     shared = {name: getattr(config, name) for name in ("timeout", "retries", "retry_wait", "device")}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sate_agents.policy import Episode, Policy
 from sate_agents.sate.seek import Seek, Seeking, about, judging, log_odds, mean_score
 from sate_agents.sate.side_questions import is_side_question
+from sate_agents.wrapper import WRAPS
 from sate_gym.core.images import Pixels
 from sate_gym.runs.records import Decision
 from sate_gym.sate.records import Action
@@ -20,9 +21,9 @@ class LearnedSeek(Seek):
     so that at temperature 0 it stops just where `seek:` would. It chooses its way once, and keeps to it.
     """
 
-    def __init__(self, policy: Policy, seeking: Seeking) -> None:
+    def __init__(self, policy: Policy, seeking: Seeking, spec: str) -> None:
         super().__init__(policy, seeking.seek_threshold, seeking.seek_tasks)
-        self._named = {}  # the run goes by the model's own name
+        self._named = {WRAPS: spec}
 
     def decide(self, episode: Episode) -> Decision | Action:
         return self.ask(episode) if is_side_question(episode) else super().decide(episode)

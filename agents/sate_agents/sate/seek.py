@@ -35,7 +35,7 @@ NEEDS: Mapping[str, Need] = {
 }
 """The views that a task needs. Any other task needs `one`."""
 
-ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
+_ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
 _VISIBLE = "Is the thing that this question asks about visible in the picture? Answer yes or no."
 _LEAST = 1e-12
 """Keeps an option possible that one way of asking has ruled out."""
@@ -182,9 +182,10 @@ class Seek(PolicyWrapper):
 
 def with_own_asking(config: Config, local: bool) -> Config:
     """The settings under which a model is asked as `seek:` asks."""
-    for name, own in ASKING.items():
+    asker = "frozen_answerer" if config.given.get("frozen_answerer") else "seek:"
+    for name, own in (_ASKING | ({"decoding": "choose"} if local else {})).items():
         if config.given.get(name, own) != own:
-            raise SettingError(f"seek: asks its model in a way of its own, so {name} cannot apply. Leave it out.")
+            raise SettingError(f"{asker} asks its model in a way of its own, so {name} cannot apply. Leave it out.")
     config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
     return config.with_defaults(decoding="choose") if local else config
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sate_gym.core.errors import DataError
 from sate_gym.core.images import load_rgb
-from sate_gym.sate.data.photos.coco import find_annotations
-from sate_gym.sate.data.photos.source import PhotoSource, split_of
+from sate_gym.sate.data.photos.coco import Photo
+from sate_gym.sate.data.photos.source import open_photos, split_of
 from sate_gym.sate.data.question_files import find_files, read_usable
 from sate_gym.sate.records import SPLITS, Question
 
@@ -25,13 +25,12 @@ def sate_checks(path: Path, decode: bool = True) -> list[Callable[[], str]]:
     With `decode`, every picture is decoded too, and only once, although the two settings share their pictures.
     """
     fault_of = cache(_decoding_fault) if decode else None
-    if annotations := find_annotations(path):
-        return [partial(_check_photos, annotations, fault_of)]
+    if source := open_photos(path, "active"):
+        return [partial(_check_photos, path, source.photos, fault_of)]
     return [partial(_check_file, file, fault_of) for file in find_files(path)]
 
 
-def _check_photos(path: Path, fault_of: Callable[[Path], str] | None) -> str:
-    photos = PhotoSource(path, "train").photos
+def _check_photos(path: Path, photos: list[Photo], fault_of: Callable[[Path], str] | None) -> str:
     _decode_all(path, [photo.path for photo in photos], fault_of)
     counts = Counter(map(split_of, photos))
     return f"{path}: {len(photos):,} annotated photos; " + ", ".join(f"{counts[one]:,} {one}" for one in SPLITS)

@@ -1,5 +1,7 @@
 """Training only the decision to move."""
 
+import zipfile
+
 import pytest
 from albums import write_album
 
@@ -81,6 +83,19 @@ def test_the_warm_start_says_yes_to_the_evidence_and_no_to_another_view(recipe):
         assert (first, second) == ("A", "B")
         shown = [(views[one.messages[0].pictures[0].pixels.tobytes()],) for one in (yes, no)]
         assert [view in question.evidence.sufficient for view in shown] == [True, False]
+
+
+def test_a_run_of_the_checkpoint_makes_a_bundle_that_verifies(trained, album, cli, tmp_path):
+    data, run, bundle = f"{album}#test", tmp_path / "run", tmp_path / "run.zip"
+    evaluate(f"hf:{trained / 'best'}", data=data, out=run, limit=6, progress=False)
+    assert not cli("submit", run, "--out", bundle)[0] and not cli("score", bundle, "--data", data)[0]
+    with zipfile.ZipFile(bundle) as members:
+        assert not any(str(tmp_path.parent).encode() in members.read(name) for name in members.namelist())
+
+
+def test_the_training_s_own_photos_are_not_validated_on(recipe, album):
+    with pytest.raises(SettingError, match="both trained and validated"):
+        open_data(recipe.replace(val_data=album))
 
 
 def test_a_dry_run_plans_it(recipe):

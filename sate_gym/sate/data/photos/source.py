@@ -6,6 +6,7 @@ the wrong options. So neither the wording nor the options tell the answer, howev
 
 import hashlib
 import os
+import re
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -44,16 +45,18 @@ class Ring(NamedTuple):
 
 def open_photos(data: str | os.PathLike[str], setting: Setting) -> "PhotoSource | None":
     """The photos of `PATH`, `PATH#val` or `PATH#test`. None if that path holds no annotations."""
-    name, mark, split = os.fspath(data).rpartition("#")
-    if not mark or split.lower() not in SPLITS:
-        name, split = os.fspath(data), "train"
+    name, split = os.fspath(data), "train"
+    if (parted := re.fullmatch(r"(.+)#(\w*)", name)) and not os.path.exists(name):  # noqa: PTH110
+        name, split = parted[1], parted[2].lower()
     try:
         file = find_annotations(Path(name).expanduser())
     except OSError:  # the reader of question files says what is wrong with the path
         return None
+    if file and split not in SPLITS:
+        raise SettingError(f"{name}: has no split {quoted(split)}. Write #val or #test, or nothing for training.")
     if file and setting != "active":
         raise SettingError(f"{name}: photos become rings to move round, so they need SATE-Active-v0. Change --env.")
-    return PhotoSource(file, split.lower()) if file else None
+    return PhotoSource(file, split) if file else None
 
 
 def split_of(photo: Photo) -> str:

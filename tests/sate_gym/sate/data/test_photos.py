@@ -222,14 +222,15 @@ def test_too_few_photos_are_refused_at_once(tmp_path):
 
 
 def test_the_commands_take_photos(album, edited, cli, tmp_path, monkeypatch):
-    assert "60 annotated photos" in cli("data", "check", album)[1]
+    assert "60 annotated photos" in cli("data", "check", f"{album}#val")[1]
+    assert "Write #val or #test" in cli("eval", "--policy", "sweep", "--data", f"{album}#validation")[2]
     monkeypatch.chdir(edited(lambda _: None))
     cli("eval", "--policy", "sweep", "--data", "instances.json#val", "--limit", 2, "--out", "run")
     monkeypatch.chdir(album.parent)
     status, _, said = cli("report", tmp_path / "run", "--pictures")
     assert not status and "has no pictures" not in said
     (tmp_path / "images/7.png").write_bytes((album / "images/7.png").read_bytes()[:300])
-    assert "7.png: cannot be decoded" in cli("data", "check", tmp_path)[1]
+    assert "7.png: cannot be decoded" in str(cli("data", "check", tmp_path))
     (tmp_path / "instances.json").rename(tmp_path / "train.json")
     for data in (tmp_path, tmp_path / "train.json"):
         assert "instances.json" in cli("eval", "--policy", "sweep", "--data", data)[2]
