@@ -43,9 +43,7 @@ def calibrate(
     from sate_gym.sate.results.benchmark import IMPOSING
 
     if not policy.strip().lower().startswith("seek:"):
-        raise SettingError(
-            f"calibrate takes seek:MODEL, such as seek:hf:NAME, and not {quoted(policy)}."
-        )
+        raise SettingError(f"calibrate takes seek:MODEL, such as seek:hf:NAME, and not {quoted(policy)}.")
     for name in ("seek_threshold", *IMPOSING, "blind"):
         if whole.given.get(name):
             raise SettingError(f"calibrate shows the model every view, and tries every threshold. Leave {name} out.")

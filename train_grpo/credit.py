@@ -1,7 +1,7 @@
 """`credit=turn`: hold each reply against those that the group's other episodes gave in the same state.
 
-Plain GRPO gives an episode's advantage to all its replies. A lucky first turn then also rewards every later step that
-way, and the model learns a habit of turning one way long before it learns to look for a sign.
+Plain GRPO gives an episode's advantage to all its replies. A lucky first move then also rewards every later reply,
+although those had no part in the luck.
 """
 
 from collections import defaultdict

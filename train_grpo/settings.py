@@ -126,7 +126,7 @@ class Grpo(Group, frozen=True):
     """The weight of a bonus for the replies' entropy."""
     credit: Literal["episode", "turn"] = "episode"
     """What a reply is held against: the whole group, as in plain GRPO, or with `turn` the episodes that came to the
-    same state. That is what teaches which way to turn."""
+    same state."""
     scale_rewards: Literal["group", "batch", "none"] = "batch"
     """Whose standard deviation the advantages are divided by. Under `group`, one spare view can weigh as much as a
     wrong answer."""

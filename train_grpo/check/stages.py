@@ -35,7 +35,7 @@ _LARGEST_GAP = 0.1
 """Between rollout and training log-probabilities, on average. It leaves room for the rounding of bfloat16."""
 _TINY_RECIPE = "cpu-search"
 _LEAST_SHARE = 0.9
-"""Of the sweep's reward, which the tiny model must earn. It usually earns 98% or more."""
+"""Of the sweep's reward, which the tiny model must earn. It usually earns a little more than the sweep."""
 _EVALUATED_TOKENS, _SINGLE_TURN_TOKENS = 128, 256
 """Replies are shorter than the recipe's where a slower peer has to write them too."""
 

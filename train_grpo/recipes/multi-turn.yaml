@@ -6,4 +6,3 @@ data: generated:lifelike/train  # unlike that of `normal`, its wording does not 
 image_size: 640x360
 prompt: think
 max_tokens: 512
-credit: turn

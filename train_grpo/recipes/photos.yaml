@@ -12,6 +12,7 @@ warm_batch_size: 1
 warm_learning_rate: 2.0e-4
 
 learning_rate: 2.0e-5
+credit: turn
 group_size: 16
 batch_size: 16
 accumulation: 8
