@@ -25,6 +25,7 @@ def stress(shared):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
+@pytest.mark.slow
 def test_huge_replies_are_scored_in_bounded_memory(stress, tmp_path):
     def play(reply):
         out = tmp_path / reply.replace("/", "-")

@@ -72,6 +72,6 @@ def test_a_training_of_the_second_release_opens_and_resumes_to_the_same_weights(
     out = half_done_training("589037d", "cpu-search", "search", tmp_path)
     before = [step["reward"] for step in curves(out)["training"]]
     check_that_it_opens(tmp_path, "search", cli)
-    train("cpu-search", out, **SHORT)
+    train("cpu-search", out, **SHORT, credit="episode")  # the changelog's upgrade step
     assert [step["reward"] for step in curves(out)["training"]] == pytest.approx(before)
     torch.testing.assert_close(weights(out / "checkpoint-4"), weights(tmp_path / "last"), atol=1e-4, rtol=0)

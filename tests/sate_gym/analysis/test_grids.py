@@ -17,6 +17,7 @@ from sate_gym.runs.leaderboard import build_tables, read_entries
 SMALL = {"image_size": "64x36", "progress": False}
 
 
+@pytest.mark.slow
 def test_a_grid_resumes_and_grows_without_playing_anything_twice(cli, data, tmp_path):
     with ChatServer(lambda body: completion("A")) as server:
         command = ["grid", "--policy", "vllm:m", "--base-url", server.url, "--data", data, "--out", tmp_path]

@@ -47,7 +47,10 @@ def check(shape, layers, cases, folder):
         shares = own_process.submit(steps, shape, layers, cases, folder).result()
     for (name, settings, apart), share in zip(cases, shares, strict=True):
         print(case := f"{name} {settings}: {share}")
-        assert 0.99 < share.held < 1.03 and 0.9 - 0.2 * (not apart) < share.peak < 1.03, case
+        if load_recipe(name).frozen_answerer:  # the estimate allows for more than its short turns take
+            assert 0.99 < share.held < 1.03 and 0.5 < share.peak < 1.03, case
+            continue
+        assert 0.99 < share.held < 1.03 and 0.9 - 0.1 * (not apart) < share.peak < 1.03, case
         assert 0.5 * apart < share.sampling < 1.1 and 0.85 * apart < share.learning < 1.1, case
 
 
@@ -61,6 +64,8 @@ def test_whole_weights(tmp_path):
     check(QWEN2_5_VL_3B, 1, [("multi-turn", {"lora_rank": 0, "max_turns": 1}, True)], tmp_path)
 
 
-@pytest.mark.parametrize(("shape", "recipe"), [(QWEN2_5_VL_3B, "multi-turn"), (QWEN3_VL_8B, "qwen3-vl")])
+@pytest.mark.parametrize(
+    ("shape", "recipe"), [(QWEN2_5_VL_3B, "multi-turn"), pytest.param(QWEN3_VL_8B, "qwen3-vl", marks=pytest.mark.slow)]
+)
 def test_every_layer(shape, recipe, tmp_path):
     check(shape, None, [(recipe, {"max_turns": 2}, True)], tmp_path)

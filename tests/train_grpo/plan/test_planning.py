@@ -6,6 +6,7 @@ from functools import cache
 from importlib import metadata
 
 import pytest
+import torch
 from PIL import Image
 
 from sate_agents.models.local.prefix_cache import length
@@ -72,7 +73,9 @@ def test_the_longest_episode_is_as_long_as_training_makes_it(small):
     training = open_data(recipe).training
     model, formatter = models.load(recipe.model, recipe, "cpu")
     sampler = Sampler(bare := models.bare(model), scorer_for(bare, formatter), recipe.config)
-    sampler.engine._pick = lambda drafts, _: [draft.tokens.append(sampler.scorer.place("X")) for draft in drafts]
+    moving = torch.zeros(1, bare.get_output_embeddings().out_features)
+    moving[0, formatter.letter_tokens("X")] = 100
+    sampler.engine._pick = lambda drafts, _: sampler._pick(drafts, moving)
     training.play_with(sampler)
     (played,) = training.play([23], [0])
     assert len(played.calls) == 3 and f" {length(played.calls[-1].prompt) + 1} tokens:" in plan

@@ -104,6 +104,7 @@ def test_a_usual_colour_is_right_no_more_often_than_a_rare_one(album, tmp_path):
     assert 0.25 < np.mean([one.shown_views in one.evidence.sufficient for one in asked]) < 0.42
 
 
+@pytest.mark.slow
 def test_a_classifier_learns_nothing_from_the_words_of_real_photos_questions(shared):
     """They repeat few facts, so any word that went with one of them would be learned by heart."""
     linear, text = (pytest.importorskip(f"sklearn.{name}") for name in ("linear_model", "feature_extraction.text"))
