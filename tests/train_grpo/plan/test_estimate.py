@@ -64,8 +64,6 @@ def test_whole_weights(tmp_path):
     check(QWEN2_5_VL_3B, 1, [("multi-turn", {"lora_rank": 0, "max_turns": 1}, True)], tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("shape", "recipe"), [(QWEN2_5_VL_3B, "multi-turn"), pytest.param(QWEN3_VL_8B, "qwen3-vl", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("shape", "recipe"), [(QWEN2_5_VL_3B, "multi-turn"), (QWEN3_VL_8B, "qwen3-vl")])
 def test_every_layer(shape, recipe, tmp_path):
     check(shape, None, [(recipe, {"max_turns": 2}, True)], tmp_path)
