@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from sate_agents.policy import Episode
+from sate_agents.sate.seek import LOCAL_ASKING
 from sate_gym.runs.benchmark import Benchmark
 from sate_gym.sate.records import Action
 from train_grpo.config import Recipe
@@ -12,9 +13,8 @@ from train_grpo.sate.prompts import with_prompts
 from train_grpo.sate.single_turn import first_prompt, open_single_turn
 from train_grpo.training_sets import TrainingSet
 
-_SEEKING = {"prompt": "letter", "decoding": "choose", "choose_by": "word"}
 _WITH_FROZEN_ANSWERER: dict[str, list[Any]] = {
-    **{name: [own] for name, own in _SEEKING.items()},
+    **{name: [own] for name, own in LOCAL_ASKING.items()},
     "method": ["multi-turn"],
     "train_parts": [["language"]],
     "demonstrations": [None],
@@ -32,7 +32,7 @@ class ActiveRules(TrainingRules):
     def completed(self, recipe: Recipe) -> Recipe:
         if recipe.frozen_answerer:  # whatever a built-in recipe says
             chosen = recipe.replace().unused()
-            recipe = recipe.updated({name: own for name, own in _SEEKING.items() if name not in chosen}, quiet=True)
+            recipe = recipe.updated({name: own for name, own in LOCAL_ASKING.items() if name not in chosen}, quiet=True)
         return with_prompts(recipe)
 
     def conflicts(self, recipe: Recipe) -> Iterator[str]:

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
-from scipy.special import expit, logit
 
 from sate_agents.config import Config
 from sate_agents.policy import Episode
@@ -35,7 +34,10 @@ NEEDS: Mapping[str, Need] = {
 }
 """The views that a task needs. Any other task needs `one`."""
 
-_ASKING = {"prompt": "letter", "choose_by": "word", "keep_views": None, "as_video": False, "state_confidence": False}
+_BY_WORD = {"prompt": "letter", "choose_by": "word"}
+LOCAL_ASKING = _BY_WORD | {"decoding": "choose"}
+"""The settings under which a local model is asked."""
+_PLAIN = {"keep_views": None, "as_video": False, "state_confidence": False}
 _VISIBLE = "Is the thing that this question asks about visible in the picture? Answer yes or no."
 _LEAST = 1e-12
 """Keeps an option possible that one way of asking has ruled out."""
@@ -183,11 +185,11 @@ class Seek(PolicyWrapper):
 def with_own_asking(config: Config, local: bool) -> Config:
     """The settings under which a model is asked as `seek:` asks."""
     asker = "frozen_answerer" if config.given.get("frozen_answerer") else "seek:"
-    for name, own in (_ASKING | ({"decoding": "choose"} if local else {})).items():
+    asking = LOCAL_ASKING if local else _BY_WORD
+    for name, own in {**asking, **_PLAIN}.items():
         if config.given.get(name, own) != own:
             raise SettingError(f"{asker} asks its model in a way of its own, so {name} cannot apply. Leave it out.")
-    config = config.with_defaults(prompt="letter", choose_by="word", logprobs=20)
-    return config.with_defaults(decoding="choose") if local else config
+    return config.with_defaults(**asking, logprobs=20)
 
 
 def about(episode: Episode, views: Sequence[Pixels], text: str, replies: Sequence[str], **how: Any) -> Episode:
@@ -203,12 +205,13 @@ def judging(episode: Episode, views: Sequence[Pixels], leaning: float = 0.0) -> 
 
 def log_odds(probability: float, least: float) -> float:
     """Kept `least` away from certainty. So no certainty of an answer outweighs a flat "not visible"."""
-    return float(logit(np.clip(probability, least, 1 - least)))
+    kept = np.clip(probability, least, 1 - least)
+    return float(np.log(kept / (1 - kept)))
 
 
 def mean_score(visible: float, sure: float) -> float:
     """The mean of two log-odds, as a probability."""
-    return round(float(expit((visible + sure) / 2)), 6)
+    return round(float(1 / (1 + np.exp(-(visible + sure) / 2))), 6)
 
 
 def _options(episode: Episode) -> dict[str, str]:

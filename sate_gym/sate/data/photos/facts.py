@@ -6,7 +6,6 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from sate_gym.sate.data.photos.coco import Album, Box, Photo, Thing
 
@@ -85,6 +84,8 @@ def topics(album: Album, photos: list[Photo]) -> list[Topic]:
 
 def _colours(photo: Photo, name: str) -> Iterator[Fact]:
     """Of a thing that is alone of its kind, and mostly of one colour. A grey or tinted photo would tell it anywhere."""
+    from scipy import ndimage  # here, since every environment imports this module
+
     subject, *others = (thing for thing in photo.things if thing.name == name)
     if others or not (subject.outlined and is_plain(photo, subject)):
         return
