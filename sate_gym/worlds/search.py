@@ -40,6 +40,10 @@ class Bays(Scene):
     entrance: int
     """Where a search begins. An arrow there, if there is one, points the shorter way to what is sought."""
 
+    @property
+    def signposted(self) -> bool:
+        return any(isinstance(thing, Thing) and thing.kind.endswith("arrow") for thing in self.things)
+
 
 def lay_out_bays(world: World, round_: int, attempt: int) -> Bays:
     """A round's three questions share their bays, and differ in what is sought and in the arrow.

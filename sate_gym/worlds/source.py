@@ -28,7 +28,7 @@ from sate_gym.worlds.lifelike.layout import lay_out_interior
 from sate_gym.worlds.question_types import Brief, Draft, QuestionType, fault_of, registered_type, shuffled, spelling
 from sate_gym.worlds.render import render
 from sate_gym.worlds.scene import Scene
-from sate_gym.worlds.search import SEARCH_ASKERS, lay_out_bays
+from sate_gym.worlds.search import SEARCH_ASKERS, Bays, lay_out_bays
 from sate_gym.worlds.survey import Survey, first_views, sufficient_sets, views_in
 
 VERSION = 1
@@ -176,6 +176,11 @@ class GeneratedSource:
             return self.question(self.indices[int(rng.integers(len(self.indices)))])
         slot = self._slots[rng.integers(len(self._slots))]
         return self.question(int(rng.integers(2**48)) * len(self.spec.tasks) + slot)  # exact as a JSON number too
+
+    def signposted(self, question: Question) -> bool:
+        """Whether an arrow in the first view points the shorter way."""
+        scene = scene_of(self.spec, question)
+        return isinstance(scene, Bays) and scene.signposted and question.shown_views == (scene.entrance + 1,)
 
     def view_key(self, question: Question, view: int) -> Hashable:
         return question.scene, view

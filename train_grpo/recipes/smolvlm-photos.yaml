@@ -2,13 +2,14 @@
 #   sate-gym train --recipe smolvlm-photos --data PHOTOS --out runs/photos
 model: HuggingFaceTB/SmolVLM-500M-Instruct
 data: photos
+extra_data: generated:search/train@0.6  # its arrows teach which way to turn
 frozen_answerer: true
 device: cpu
 bf16: auto
 activation_checkpointing: false
 
 warm_start: judging
-warm_steps: 100
+warm_steps: 200
 warm_batch_size: 2
 warm_learning_rate: 3.0e-4
 

@@ -11,7 +11,8 @@ from sate_gym.core.images import Pixels
 from sate_gym.runs.records import Decision
 from sate_gym.sate.records import Action
 
-_WHICH_WAY = "Which way should I turn? Answer left or right."
+_WHICH_WAY = "The answer is elsewhere. Does a sign point to the left or to the right? Answer left or right."
+"""Asked only which way to turn, a small model says where it expects the subject, and is slow to learn signs."""
 
 
 class LearnedSeek(Seek):
@@ -39,5 +40,10 @@ class LearnedSeek(Seek):
     def _move(self, episode: Episode) -> Action:
         if episode.decisions:
             return Action(episode.decisions[-1].action)
-        said = self.ask(about(episode, [episode.observation["image"]], _WHICH_WAY, ["Left", "Right"]))
+        said = self.ask(turning(episode, [episode.observation["image"]]))
         return Action.RIGHT if said.action == Action.B else Action.LEFT
+
+
+def turning(episode: Episode, views: Sequence[Pixels]) -> Episode:
+    """The side question of which way to go round. Its first reply is Left."""
+    return about(episode, views, _WHICH_WAY, ["Left", "Right"])

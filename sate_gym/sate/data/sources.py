@@ -36,6 +36,8 @@ class QuestionSource(Protocol):
     - `only_tasks(names)`, which returns a narrower source. Only an endless source needs it.
     - `sightings(question, view)`, which lists other questions' texts, each with whether that view shows what it asks
       about. `warm_start=judging` teaches those too.
+    - `signposted(question)`, which says whether a sign in the first view points the shorter way to the evidence.
+      `warm_start=judging` teaches a model to follow it.
     """
 
     setting: Setting

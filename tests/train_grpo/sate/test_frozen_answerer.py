@@ -8,6 +8,8 @@ from albums import write_album
 from sate_agents import evaluate
 from sate_gym import Run
 from sate_gym.core.errors import SettingError
+from sate_gym.core.images import trimmed
+from sate_gym.worlds.source import scene_of
 from train_grpo import dry_run, load_recipe, train
 from train_grpo.data import open_data
 from train_grpo.warm_start.judging import Judging
@@ -30,8 +32,7 @@ def recipe(tiny, album):
 def trained(recipe, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CI", "1")
-        mixed = {"extra_data": "generated:search/train", "compare_questions": 2}
-        return train(recipe, tmp_path_factory.mktemp("trained"), **mixed).parent
+        return train(recipe, tmp_path_factory.mktemp("trained"), compare_questions=2).parent
 
 
 @pytest.fixture
@@ -72,17 +73,32 @@ def test_untrained_it_stops_where_seek_does_and_keeps_to_its_way(recipe, play):
 
 
 def test_the_warm_start_says_yes_to_the_evidence_and_no_to_another_view(recipe):
-    teacher = Judging(recipe, open_data(recipe).training)
+    teacher = Judging(recipe, open_data(recipe.replace(extra_data=None)).training)
     for number in range(6):
         with teacher.rollout(number) as rollout:
             question, source = rollout.episode.labels, rollout.benchmark.env.source
         views = {source.load_view(question, n, (64, 48)).tobytes(): n for n in range(1, question.num_views + 1)}
-        lessons = list(teacher.lessons(number))
-        assert 2 < len(lessons) == 2 * sum(letter == "A" for _, letter in lessons)
+        lessons = [one for one in teacher.lessons(number) if one.request.options["A"] == "Yes"]
+        assert 2 < len(lessons) == 2 * sum(yes for _, yes in lessons)
         (yes, first), *_, (no, second) = (one for one in lessons if one[0].messages[0].text.startswith(question.text))
-        assert (first, second) == ("A", "B")
+        assert (first, second) == (1, 0)
         shown = [(views[one.messages[0].pictures[0].pixels.tobytes()],) for one in (yes, no)]
         assert [view in question.evidence.sufficient for view in shown] == [True, False]
+
+
+def test_the_warm_start_follows_arrows_and_otherwise_keeps_left(recipe):
+    teacher, taught = Judging(recipe, open_data(recipe).training), set()
+    for number in range(40):
+        with teacher.rollout(number) as rollout:
+            episode, source = rollout.episode, rollout.benchmark.env.source
+        things = scene_of(source.spec, episode.labels).things if source.summary.generated else ()
+        arrow = next((thing.kind for thing in things if getattr(thing, "kind", "").endswith("arrow")), None)
+        ways = [one for one in teacher.lessons(number) if one.request.options["A"] == "Left"]
+        assert len(ways) == (episode.labels.shown_views not in episode.labels.evidence.sufficient)
+        for request, left in ways:
+            assert (request.messages[0].pictures[0].pixels == trimmed(episode.observation["image"])).all()
+            taught.add((arrow, left))
+    assert taught == {("left arrow", 1), ("right arrow", 0), (None, 0.9)}
 
 
 def test_a_run_of_the_checkpoint_makes_a_bundle_that_verifies(trained, album, cli, tmp_path):
