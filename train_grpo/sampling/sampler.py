@@ -44,7 +44,6 @@ class Sampler(ChatModel):
         self.engine: Engine = Decoder(model, self.formatter, scorer.prefixes, self._pick)
         self._answerer = Answerer(model, scorer)
         self._formatted: dict[Hashable, list[Unit]] = {}
-        self._odds: dict[Draft, list[float]] = {}
 
     def reply(self, request: Request) -> Reply:
         return self.reply_many([request])[0]
@@ -75,7 +74,6 @@ class Sampler(ChatModel):
     def abandon(self) -> None:
         """Drop whatever is under way."""
         self._formatted.clear()
-        self._odds.clear()
         self.engine.abandon()
 
     def was_cut_off(self, call: Call) -> bool:
@@ -99,7 +97,8 @@ class Sampler(ChatModel):
             look_ahead = LookAhead(self.model, self.formatter, self.scorer.prefixes)
             whole = {n: look_ahead(drafts[n], call.whole, logits[n]) for n, call in enumerate(calls) if call.whole}
             log_probs = self.scorer.letter_log_probs(logits, calls, self.temperature or 1.0, whole)
-            self._odds.update(zip(drafts, (log_probs * (self.temperature or 1.0)).softmax(1).tolist(), strict=True))
+            for draft, odds in zip(drafts, (log_probs * (self.temperature or 1.0)).softmax(1).tolist(), strict=True):
+                draft.odds = odds
         else:
             log_probs = self.scorer.token_log_probs(logits, self.temperature or 1.0)
         drawn = draw(log_probs, drafts) if self.temperature else log_probs.argmax(1)
@@ -123,7 +122,7 @@ class Sampler(ChatModel):
         draft.request.memo.setdefault(CALLS, []).append(call)
         usage = Usage(length(call.prompt), len(call.tokens), 0, 1)
         if call.letters:
-            odds = dict(zip(self.scorer.alphabet, self._odds.pop(draft), strict=False))
+            odds = dict(zip(self.scorer.alphabet, draft.odds, strict=False))
             legal = {letter: odds[letter] for letter in call.letters}
             return Reply(self.scorer.alphabet[call.tokens[0]], usage=usage, probabilities=legal)
         if self.was_cut_off(call):

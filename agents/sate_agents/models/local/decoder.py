@@ -32,6 +32,8 @@ class Draft:
     tokens: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
     """Of `tokens`, where the caller keeps them."""
+    odds: list[float] = field(default_factory=list)
+    """Of every letter that might have been chosen, where the caller keeps them."""
 
     @property
     def ended(self) -> bool:
