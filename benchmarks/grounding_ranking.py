@@ -1,28 +1,40 @@
 """Choose the settings of `track:ranked` on one real video, and score them on another, beside choices that never read.
 
-    python benchmarks/grounding_ranking.py ANNOTATIONS ANNOTATIONS [--set NAME=VALUE]...
+    python benchmarks/grounding_ranking.py OUT ANNOTATIONS ANNOTATIONS
 
-Each method takes the settings with the highest sum of official HOTA and strict m-HIoU on one file, and is reported on
-the other. "Shuffled" is the mean official HOTA over every way of passing the answers round the queries in a circle.
+Beside each file lie `videos/`, and in `mot/` the true tracks of everybody. The constants that mend tracks are those
+with which one video's tracks have the best HOTA against everybody's. Each method then takes the settings with the
+highest sum of official HOTA and strict m-HIoU on that video, and is reported on the other. "Shuffled" is the mean
+official HOTA over every way of passing the answers round the queries in a circle.
 """
 
 import argparse
 import threading
+from contextlib import closing
 from itertools import product
+from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
-from sate_agents import load_config
+from sate_agents import Config, evaluate
 from sate_agents.rollout import Rollout
 from sate_agents.svag.selection.policy import select, with_windows
 from sate_agents.svag.selection.ranked import RankedPolicy
+from sate_agents.svag.settings import TrackerSettings
+from sate_agents.svag.tracking.cache import as_tracks
 from sate_agents.svag.tracking.candidates import candidates_for
-from sate_gym.core.setting_files import parse_assignments
+from sate_agents.svag.tracking.mending import mended
+from sate_agents.svag.tracking.tracker import VideoTracker, filled
+from sate_gym import Run
 from sate_gym.runs.episode_set import EpisodeSet
-from sate_gym.svag.controls import official_hota
+from sate_gym.svag.controls import gain, official_hota
 from sate_gym.svag.figures import QueryScore
+from sate_gym.svag.results import finished_episodes
 
-GRID = {"presence_weight": (0, 0.5, 1), "least_size": (0, 0.5), "motion_weight": (0, 1)}
+ENV = "SVAG-Grounding-v0"
+MENDINGS = list(product((0.6, 0.7, 0.8, 0.9), (0.7, 0.8, 0.85, 0.9)))
+GRID = {"presence_weight": (0, 0.5, 1), "least_size": (0, 0.5), "brief_seconds": (None, 1.5, 3, 6)}
 THRESHOLDS, COUNTS = (1, 0.9, 0.8, 0.7), (1, 2, 4, 8)
 ORDERS = {
     "longest": lambda track: -len(track.frames),
@@ -30,25 +42,62 @@ ORDERS = {
 }
 
 
-class Answers:
-    """For one file: each method's answers to all its queries, under each of its settings."""
+class Scene:
+    """One file, with its video's detected tracks under every way of mending them."""
 
-    def __init__(self, path, config):
-        played, stop = EpisodeSet("SVAG-Grounding-v0", path, {"num_frames": 1}), threading.Event()
-        episodes = [Rollout(played, index, "labels", 0, stop).episode for index in played.indices]
-        self.path, self.queries, self._known = path, [episode.labels for episode in episodes], {}
+    def __init__(self, path, out):
+        self.path, self.out, stop = path, out / path.parent.name, threading.Event()
+        played = EpisodeSet(ENV, path, {"num_frames": 1})
+        self.episodes = [Rollout(played, index, "labels", 0, stop).episode for index in played.indices]
+        first, known = self.episodes[0], candidates_for(Config(tracks=str(path.parent / "mot/{video}/gt.txt")))
+        with closing(first.open_video()) as video:
+            length, content = int(first.observation["video_length"]), known.video_digest(first)
+            linked, looks = VideoTracker(TrackerSettings()).unmended(video, length, content, known.store, stop)
+            self._tables = {mending: filled(mended(linked, looks, video.fps, *mending)) for mending in MENDINGS}
+        self._everybody = replace(first.labels, tracks=known.of(first))
+
+    def own_hota(self, mending):
+        return official_hota([QueryScore.of(self._everybody, as_tracks(self._tables[mending]))])
+
+    def tracks(self, mending):
+        """A file of them, for the setting of that name."""
+        file = self.out / "tracks-{}-{}".format(*mending) / f"{self.episodes[0].info['video_name']}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(file, self._tables[mending][:, [1, 0, 2, 3, 4, 5]], "%d,%d,%.2f,%.2f,%.2f,%.2f,1")
+        return str(file)
+
+    def controlled(self, name, tracks=None, **settings):
+        """Run `track:ranked` and its two controls as a user would."""
+
+        def play(label, policy, **own):
+            out = self.out / f"{name}-{label}"
+            evaluate(policy, env=ENV, data=self.path, out=out, tracks=tracks, num_frames=1, progress=False, **own)
+            scores = [score for *_, score in finished_episodes(Run(out))]
+            print("  {:20}{:7.1f}{:8.1f}".format(out.name, *figures_of(scores)))
+            return [Run(out)]
+
+        method = play("ranked", "track:ranked", **settings)
+        for control in play("all", "track:all"), play("shuffled", "track:ranked", shuffle_queries=True, **settings):
+            print(f"  over {control[0].folder.name}:", gain(method, control, official_hota), flush=True)
+
+
+class Answers:
+    """For one file and one set of tracks: each method's answers to all the queries, under each of its settings."""
+
+    def __init__(self, episodes, file):
+        self.queries, self._known, config = [episode.labels for episode in episodes], {}, Config(tracks=file)
         candidates = candidates_for(config)
         tracks = candidates.of(episodes[0])
-        self.methods = {"track:all": {"": [tracks] * len(episodes)}, "track:ranked": {}}
+        self.methods = {"track:all": {(): [tracks] * len(episodes)}, "track:ranked": {}}
         for name, key in ORDERS.items():
-            self.methods[name] = {f"{k} tracks": [sorted(tracks, key=key)[:k]] * len(episodes) for k in COUNTS}
+            self.methods[name] = {(("tracks", k),): [sorted(tracks, key=key)[:k]] * len(episodes) for k in COUNTS}
         for values in product(*GRID.values()):
             settings = dict(zip(GRID, values, strict=True))
             policy = RankedPolicy(None, config.replace(**settings, referring_threshold=1), candidates=candidates)
             logged = (policy.act(episode).details["scores"] for episode in episodes)
             scored = [with_windows(tracks, {row["track"]: row["windows"] for row in rows}) for rows in logged]
             for least in THRESHOLDS:
-                name = " ".join(f"{key}={value}" for key, value in {**settings, "referring_threshold": least}.items())
+                name = (*settings.items(), ("referring_threshold", least))
                 self.methods["track:ranked"][name] = [select(own, least, 0.7) for own in scored]
 
     def figures(self, answers):
@@ -61,26 +110,31 @@ class Answers:
             if key not in self._known:
                 self._known[key] = QueryScore.of(query, answer)
             scores.append(self._known[key])
-        return np.array([official_hota(scores), 100 * np.mean([score.strict["m-HIoU"] for score in scores])])
+        return figures_of(scores)
+
+
+def figures_of(scores):
+    return np.array([official_hota(scores), 100 * np.mean([score.strict["m-HIoU"] for score in scores])])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("annotations", nargs=2)
-    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("annotations", type=Path, nargs=2)
     arguments = parser.parse_args()
-    config = load_config(**parse_assignments(arguments.set))
-    files = [Answers(path, config) for path in arguments.annotations]
-    for reported, tuning in (files, files[::-1]):
-        print(f"{reported.path}\n{'':14}{'HOTA':>7}{'strict':>8}{'shuffled':>10}")
+    scenes = [Scene(path, arguments.out) for path in arguments.annotations]
+    for scene, other in (scenes, scenes[::-1]):
+        mending = max(MENDINGS, key=other.own_hota)
+        reported, tuning = (Answers(one.episodes, one.tracks(mending)) for one in (scene, other))
+        print(f"{scene.path}, mended with {mending}\n{'':22}{'HOTA':>7}{'strict':>8}{'shuffled':>10}")
+        chosen = {}
         for method, options in tuning.methods.items():
-            best = max(options, key=lambda name: tuning.figures(options[name]).sum())
+            best = chosen[method] = max(options, key=lambda name: tuning.figures(options[name]).sum())
             answers = reported.methods[method][best]
             blind = np.mean([reported.figures([*answers[n:], *answers[:n]])[0] for n in range(1, len(answers))])
-            print("{:14}{:7.1f}{:8.1f}{:10.1f}  {}".format(method, *reported.figures(answers), blind, best))
-    options = files[0].methods["track:ranked"]
-    both = max(options, key=lambda name: sum(file.figures(file.methods["track:ranked"][name]).sum() for file in files))
-    print(f"Best on both together: {both}")
+            print("{:22}{:7.1f}{:8.1f}{:10.1f}  {}".format(method, *reported.figures(answers), blind, dict(best)))
+        scene.controlled("held-out", scene.tracks(mending), **dict(chosen["track:ranked"]))
+        scene.controlled("defaults")
 
 
 if __name__ == "__main__":

@@ -88,6 +88,8 @@ class AppearanceSettings(Group, frozen=True):
     """How much it counts, beside its looks, that a candidate is seen large and for long."""
     least_size: Share = 0.5
     """A span loses a standard deviation if its box is under this share of its candidate's largest."""
+    brief_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = 3.0
+    """For a brief action, such as a glance, only so long a stretch is spared that loss. `null` treats all alike."""
 
 
 class ConfirmingSettings(Group, frozen=True):

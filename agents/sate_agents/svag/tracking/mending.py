@@ -32,9 +32,15 @@ def colours(image: Image.Image, box: Sequence[float]) -> NDArray[np.float32]:
     return np.asarray(np.sqrt(counts / counts.sum()), np.float32)
 
 
-def mended(tracks: Sequence[Table], looks: Sequence[NDArray[np.float32]], fps: float) -> list[Table]:
+def mended(
+    tracks: Sequence[Table],
+    looks: Sequence[NDArray[np.float32]],
+    fps: float,
+    cut_below: float = CUT_BELOW,
+    join_above: float = JOIN_ABOVE,
+) -> list[Table]:
     """Tracks are rows of frame, left, top, right and bottom, and `looks` has the `colours` of each row."""
-    cuts = [_cuts(own) for own in looks]
+    cuts = [_cuts(own, cut_below) for own in looks]
     pieces = [piece for rows, at in zip(tracks, cuts, strict=True) for piece in np.split(rows, at)]
     if not pieces:
         return []
@@ -45,7 +51,7 @@ def mended(tracks: Sequence[Table], looks: Sequence[NDArray[np.float32]], fps: f
         (-likeness, before, after)
         for before, piece in enumerate(pieces)
         for after in np.flatnonzero(_within_reach(piece[-1], starts, fps)).tolist()
-        if (likeness := float(tails[before] @ heads[after])) > JOIN_ABOVE
+        if (likeness := float(tails[before] @ heads[after])) > join_above
     ]
     following: dict[int, int] = {}
     joined = set()
@@ -60,12 +66,12 @@ def mended(tracks: Sequence[Table], looks: Sequence[NDArray[np.float32]], fps: f
     return [np.concatenate([pieces[place] for place in chain]) for chain in chains]
 
 
-def _cuts(looks: NDArray[np.float32]) -> list[int]:
+def _cuts(looks: NDArray[np.float32], below: float) -> list[int]:
     """The places where the colours change most, if they change enough."""
     places = range(1, len(looks))
     likeness = np.array([_mean(looks[max(0, at - NEAR) : at]) @ _mean(looks[at : at + NEAR]) for at in places])
     lowest = (at for at in places if likeness[at - 1] == likeness[max(0, at - 1 - NEAR) : at + NEAR].min())
-    return [at for at in lowest if likeness[at - 1] < CUT_BELOW]
+    return [at for at in lowest if likeness[at - 1] < below]
 
 
 def _within_reach(end: Table, starts: Table, fps: float) -> NDArray[np.bool_]:

@@ -70,23 +70,29 @@ class VideoTracker:
     def tracks(
         self, video: Video, length: int, content: str, store: TableStore, stop: threading.Event
     ) -> tuple[Track, ...]:
-        tiles = self._tiles(video, length, content, store, stop)
-
         def track() -> Table:
-            frames = sorted({*range(1, length + 1, self._every(video)), length})
-            pieces = []
-            for start in range(0, len(frames), FRAMES_PER_ENTRY):
-                some = frames[start : start + FRAMES_PER_ENTRY]
-                key = {**self._identity, "video": content, "frames": some} | ({"tiles": tiles} if tiles > 1 else {})
-                pieces.append(store.get("detections", key, partial(self._detect, video, some, tiles, stop), stop))
-            found = self._wanted(np.concatenate(pieces))
-            fps = video.fps or USUAL_FPS
-            linked = link(found[:, :6], frames, fps, self._tracking.tracker, self._detector.threshold)
-            whole = mended(linked, _looks(video, linked, stop), fps)
-            kept = (rows for rows in whole if len(rows) >= min(LEAST_DETECTIONS, len(frames)))
-            return np.concatenate([np.empty((0, 6)), *(_filled(number, rows) for number, rows in enumerate(kept, 1))])
+            linked, looks = self.unmended(video, length, content, store, stop)
+            least = min(LEAST_DETECTIONS, len(self._frames(video, length)))
+            return filled(mended(linked, looks, video.fps or USUAL_FPS), least)
 
-        return as_tracks(store.get("tracks", self._key(video, content, tiles), track, stop))
+        key = self._key(video, content, self._tiles(video, length, content, store, stop))
+        return as_tracks(store.get("tracks", key, track, stop))
+
+    def unmended(
+        self, video: Video, length: int, content: str, store: TableStore, stop: threading.Event
+    ) -> tuple[list[Table], list[NDArray[np.float32]]]:
+        """Each track's sightings as the tracker linked them, and their colours."""
+        tiles, frames, pieces = self._tiles(video, length, content, store, stop), self._frames(video, length), []
+        for start in range(0, len(frames), FRAMES_PER_ENTRY):
+            some = frames[start : start + FRAMES_PER_ENTRY]
+            key = {**self._identity, "video": content, "frames": some} | ({"tiles": tiles} if tiles > 1 else {})
+            pieces.append(store.get("detections", key, partial(self._detect, video, some, tiles, stop), stop))
+        found = self._wanted(np.concatenate(pieces))
+        linked = link(found[:, :6], frames, video.fps or USUAL_FPS, self._tracking.tracker, self._detector.threshold)
+        return linked, _looks(video, linked, stop)
+
+    def _frames(self, video: Video, length: int) -> list[int]:
+        return sorted({*range(1, length + 1, self._every(video)), length})
 
     def _every(self, video: Video) -> int:
         return self._tracking.detect_every or max(1, round(video.fps / DETECTIONS_A_SECOND))
@@ -183,8 +189,13 @@ def _beginning(box: Table, spare: Sequence[tuple[int, Table]]) -> list[list[floa
     return rows
 
 
+def filled(tracks: Sequence[Table], least: int = LEAST_DETECTIONS) -> Table:
+    """Rows of id, frame, x, y, width and height, for every frame of each track that has `least` sightings."""
+    kept = (rows for rows in tracks if len(rows) >= least)
+    return np.concatenate([np.empty((0, 6)), *(_filled(number, rows) for number, rows in enumerate(kept, 1))])
+
+
 def _filled(track_id: int, rows: Table) -> Table:
-    """Rows of id, frame, x, y, width and height, for every frame from the first sighting to the last."""
     frames = np.arange(rows[0, 0], rows[-1, 0] + 1)
     left, top, right, bottom = (np.interp(frames, rows[:, 0], column) for column in rows[:, 1:].T)
     return np.column_stack([np.full(len(frames), track_id), frames, left, top, right - left, bottom - top]).round(2)

@@ -3,6 +3,7 @@ import pytest
 from scripted_clip import BLOCKS, play
 
 from sate_agents.svag.selection import ranked
+from sate_agents.svag.selection.appearance import MOST_MEANT
 
 COLOURS = ("red", "green", "blue")
 
@@ -46,8 +47,25 @@ def test_the_window_leaves_out_where_a_candidate_is_far_away(clip, tmp_path):
     assert turn.action["answer"][0]["windows"] == [[21, 40, 1]]
 
 
-@pytest.mark.parametrize(("sentence", "count"), [("A person walks", 3), ("A man walks", 1)])
+@pytest.mark.parametrize(("sentence", "count"), [("A person walks", 5), ("A man walks", 1), ("A person in a hat", 1)])
 def test_a_sentence_that_describes_nobody_gets_several(clip, tmp_path, sentence, count):
     (tmp_path / "blocks.txt").write_text("".join(f"{f},{n},{n},170,{n},5,1\n" for n in range(1, 16) for f in (1, 2)))
     turn = answered(clip, tmp_path, sentence, tracks=tmp_path / "blocks.txt", referring_threshold=1)
     assert turn.details["selected"] == count
+    assert turn.details["ranking"] == list(range(15, 0, -1))
+
+
+def test_a_crowd_is_not_all_answered(clip, tmp_path):
+    (tmp_path / "blocks.txt").write_text("".join(f"1,{n},9,170,{n},5,1\n" for n in range(1, 150)))
+    turn = answered(clip, tmp_path, "Someone waits", tracks=tmp_path / "blocks.txt", referring_threshold=1)
+    assert turn.details["selected"] == MOST_MEANT
+
+
+@pytest.mark.parametrize(
+    ("sentence", "seconds", "window"),
+    [("A block jumps", 0.01, [21, 25]), ("A block slides", 0.01, [1, 40]), ("A block jumps", None, [1, 40])],
+)
+def test_a_brief_action_is_put_where_its_candidate_is_nearest(clip, tmp_path, sentence, seconds, window):
+    (tmp_path / "blocks.txt").write_text("".join(f"{f},1,30,20,{50 - abs(f - 23)},20,1\n" for f in range(1, 41)))
+    settings = {"tracks": tmp_path / "blocks.txt", "crop_every": 1, "span_crops": 5, "brief_seconds": seconds}
+    assert answered(clip, tmp_path, sentence, **settings).action["answer"][0]["windows"] == [[*window, 1]]
