@@ -1,7 +1,7 @@
 """Hold `seek:` and trained checkpoints against their own best fixed number of views, against themselves blind, and
 against the model left to itself.
 
-    python benchmarks/seeking.py DATA OUT [--limit N] [--trained FOLDER]...
+    python benchmarks/seeking.py DATA OUT [--limit N] [--trained FOLDER]... [--backwards]
 
 A checkpoint must have been trained from `--model` with `frozen_answerer`. Every reply is kept in OUT, so nothing is
 asked twice, however many episodes and runs come to a view.
@@ -10,6 +10,8 @@ asked twice, however many episodes and runs come to a view.
 import argparse
 import hashlib
 import json
+import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -67,6 +69,19 @@ class Remembering(ChatModel):
         return hashlib.sha256(repr((asked, self.settings)).encode()).hexdigest()
 
 
+def backwards(data: Path, copy: Path) -> str:
+    """A copy of a folder of questions with every ring in the opposite order, so that neither way round is lucky."""
+    shutil.copytree(data, copy, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    rows = json.loads((file := copy / "spatial_active.json").read_text())
+    for row in rows:
+        beyond = row["num_views"] + 1
+        row["image_paths"].reverse()
+        row["active_init_view"] = beyond - row["active_init_view"]
+        row["evidence"] = [[beyond - view for view in views] for views in row["evidence"]]
+    file.write_text(json.dumps(rows))
+    return str(copy)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
@@ -75,14 +90,20 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--trained", type=Path, action="append", default=[], metavar="FOLDER")
     parser.add_argument("--alone", action="store_true", help="Also play the model alone, and as training begins.")
+    parser.add_argument("--backwards", action="store_true", help="Put every ring's views in the opposite order.")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     asking, replies = Seek(given.model).configure(Config()), given.out / "replies.jsonl"
+    if given.backwards:
+        given.out /= "backwards"
+        given.data = backwards(Path(given.data), given.out / "data")
     base, episodes = Remembering(make_model(given.model, asking), replies), EpisodeSet("SATE-Active-v0", given.data, {})
     questions = {index: episodes.parts[0].labels(index) for index in episodes.first(given.limit or 10**6)}
 
     def play(name: str, policy: Any, **settings: Any) -> Run:
         result = evaluate(policy, data=given.data, out=given.out / name, limit=given.limit, progress=False, **settings)
+        moves = Counter(episode.turns[0].action for episode in Run(result.folder).episodes())
+        print(f"{name} first moves: {moves['LEFT']} left, {moves['RIGHT']} right")
         print(name, {key: round(result.metrics[key], 4) for key in FIGURES}, result.metrics["intervals"]["avg_reward"])
         return Run(result.folder)
 

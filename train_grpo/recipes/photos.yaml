@@ -1,8 +1,8 @@
-# smolvlm-photos for Qwen2.5-VL-3B on a GPU. The arrows of `search` teach it to heed a sign that points the way.
+# smolvlm-photos for Qwen2.5-VL-3B on a GPU.
 #   sate-gym train --recipe photos --data COCO --out runs/photos
 base: multi-turn
 data: photos
-extra_data: generated:search/train@0.3
+extra_data: generated:search/train@0.6  # its arrows teach which way to turn
 frozen_answerer: true
 max_tokens: null
 
