@@ -53,7 +53,7 @@ class AppearanceRanker(Ranker):
             fits = np.minimum(fits, last + _TIE_BREAK * (fits - last))
         likely = sizes >= self._own.least_size
         if self._own.brief_seconds and wording.is_brief(query):
-            likely = gallery.once("brief", partial(_nearest, gallery, sizes, self._own.brief_seconds))
+            likely &= gallery.once("brief", partial(_nearest, gallery, sizes, self._own.brief_seconds))
         return np.asarray(np.repeat(fits, np.diff(gallery.starts)) - ~likely)
 
     def _sentence(self, text: str, gallery: Gallery) -> NDArray[np.float64]:
