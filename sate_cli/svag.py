@@ -70,7 +70,7 @@ def ground(
 def tune(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run of track:ranked or track:MODEL.")],
     threshold: Annotated[
-        str | None, Option(metavar="LIST", help="Referring thresholds, such as 0.1,0.3. By default 0 to 0.9.")
+        str | None, Option(metavar="LIST", help="Referring thresholds, such as 0.1,0.3. By default 0 to 1.")
     ] = None,
     nms: Annotated[str | None, Option(metavar="LIST", help="IoUs for temporal NMS. By default 0.5,0.7.")] = None,
     protocol: Annotated[

@@ -30,7 +30,14 @@ class Rescorer:
             raise DataError(f"{run.folder}: cannot be played again. Give a run of SVAG-Grounding-v0 without wrappers.")
         options = {name: value for name, value in manifest.env_settings.items() if name not in STRICT_RULE}
         options |= {"videos": videos, "skip_missing": bool(manifest.data.skipped)}
-        self._episodes = EpisodeSet(manifest.env, data or manifest.data.name, options)
+        try:
+            self._episodes = EpisodeSet(manifest.env, data or manifest.data.name, options)
+        except DataError as error:
+            raise DataError(
+                f"{run.folder}: its data, {data or manifest.data.name}, cannot be opened again. "
+                "Give --videos as the run had it, and --data if the annotations have moved.",
+                error.problems or [str(error)],
+            ) from error
         self.benchmark = self._episodes.parts[0]
         if self.benchmark.summary.fingerprint != manifest.data.fingerprint:
             raise DataError(

@@ -89,7 +89,7 @@ class AppearanceSettings(Group, frozen=True):
     least_size: Share = 0.5
     """A span loses a standard deviation if its box is under this share of its candidate's largest."""
     brief_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = 3.0
-    """For a brief action, such as a glance, only so long a stretch is spared that loss. `null` treats all alike."""
+    """For a brief action, spans lose as much outside a stretch this long, of one span at least. `null` is off."""
 
 
 class ConfirmingSettings(Group, frozen=True):

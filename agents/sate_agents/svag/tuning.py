@@ -20,7 +20,7 @@ from sate_gym.svag.figures import REPORTS, QueryScore
 from sate_gym.svag.records import TRACK_IDS, Track
 from sate_gym.svag.submission import leaderboard_form
 
-THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 NMS_THRESHOLDS = (0.5, 0.7)
 
 

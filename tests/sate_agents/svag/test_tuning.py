@@ -45,6 +45,8 @@ def test_tuned_settings_apply_to_a_run_without_ground_truth(clip, tmp_path, cli)
     policy = judging(Saying('{"score": 0.4}'), clip)
     play(policy, tmp_path / "queries.json", tmp_path / "run", videos=clip.parent, num_frames=2)
     tune = ("tune", tmp_path / "run", "--videos", clip.parent)
+    assert "Give --videos as the run had it" in (forgotten := cli(*tune[:2])[2])
+    assert "--skip-missing" not in forgotten
     assert "has no ground truth" in cli(*tune)[2]
     assert cli(*tune, "--threshold", "0.3", "--nms", "0.7", "--out", tmp_path / "low")[0] == 0
     assert "2 of them with boxes" in cli("submit", tmp_path / "low", "--local", "--out", tmp_path / "low.zip")[1]

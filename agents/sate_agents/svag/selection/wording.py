@@ -5,7 +5,8 @@ from itertools import pairwise, starmap
 
 _ANYONE = re.compile(
     r"\W*(?:(?:an?|the|some|several|many|a few|a group of) )?"
-    r"(?:persons?|people|pedestrians?|(?:some|every)(?:one|body)|individuals|individual(?= \w+(?:s|ing)\b))(?![\w'\u2019])"
+    r"(?:persons?|people|pedestrians?|(?:some|every)(?:one|body)|individuals|individual(?= \w+(?:s|ing)\b))"
+    r"(?![\w'\u2019])"
 )
 _LOOKS = re.compile(
     r"\b(?:wear|dress|dressed|carr[iy]|hold(?!(?:s|ing)? hands)|has an?|push|pull|rid[ei]"

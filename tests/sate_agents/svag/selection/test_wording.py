@@ -11,7 +11,7 @@ DESCRIBED = """The person in the polo shirt walks; A person walks with a cane; S
     People riding horses; A person in uniform"""
 BRIEF = """Two dogs jump; People look left; A child falls; The cat caught a fly; A man sits down; She stood up;
     A woman is waving; A tiger bites; He stopped; A man walks while glancing left"""
-LASTING = """A man passes a closed shop; A man walks without stopping; A good-looking man walks; A bear eats bits of fish;
+LASTING = """A man passes a closed shop; A man walks without stopping; A good-looking man walks; A cat eats bits;
     A cat lies with its eyes closed; A dog swims in the waves; A man waits at a bus stop; A man stands; A man sits"""
 
 
