@@ -10,22 +10,18 @@ import argparse
 import json
 import time
 from pathlib import Path
-from statistics import fmean
 
 import gymnasium as gym
+from arrows import show_turning
 from matplotlib.figure import Figure
 
 from sate_agents import evaluate
 from sate_gym.runs.run import Run
-from sate_gym.sate.results.benchmark import finished_episodes
-from sate_gym.worlds.source import scene_of
 from train_grpo import load_recipe, train
-from train_grpo.comparison import against_best
 from train_grpo.settings import TINY
 
 COLUMNS = ("avg_reward", "accuracy", "avg_steps", "first_move_when_hidden", "first_move_when_in_view")
 GAIN, SHARE_OF_SWEEP = 0.10, 0.90
-ARROWS = {"left arrow": "LEFT", "right arrow": "RIGHT"}
 
 
 def trained(recipe, out, **overrides):
@@ -34,25 +30,6 @@ def trained(recipe, out, **overrides):
         train(recipe, out, **overrides)
         print(f"{out} took {(time.monotonic() - started) / 60:.1f} minutes.")
     return json.loads((out / "comparison.json").read_text())
-
-
-def first_moves(run, data):
-    """Of each episode that began with a move in front of an arrow: where the arrow pointed, and the move."""
-    source = gym.make("SATE-Active-v0", data=data).unwrapped.source
-    for episode, facts, actions in finished_episodes(Run(run)):
-        scene = scene_of(source.spec, source.question(episode.index))
-        arrow = next((ARROWS[thing.kind] for thing in scene.things if getattr(thing, "kind", "") in ARROWS), None)
-        if arrow and actions[0].is_move and (facts.views[0],) not in map(tuple, facts.sufficient):
-            yield arrow, actions[0].name
-
-
-def over_sweep(out, name, data):
-    source = gym.make("SATE-Active-v0", data=data).unwrapped.source
-    own, sweep = (
-        {one.index: one.reward for one in Run(out / "comparison" / run).episodes()} for run in (name, "sweep")
-    )
-    gain = against_best(own, [sweep], {index: source.question(index) for index in own})
-    return gain["difference"], *gain["interval"]
 
 
 def show(out, figures):
@@ -68,10 +45,7 @@ def show(out, figures):
             low, high = fixed["interval"]
             print(f"    against {fixed['views']} views ({fixed['avg_reward']:.3f}): ", end="")
             print(f"{fixed['difference']:+.3f} ({low:+.3f} to {high:+.3f})")
-            if moves := list(first_moves(out / "comparison" / name, figures["data"])):
-                following, left = fmean(a == move for a, move in moves), fmean(move == "LEFT" for _, move in moves)
-                print(f"    of {len(moves)} first moves at an arrow, {following:.0%} follow it and {left:.0%} go left")
-            print("    against the sweep: {:+.3f} ({:+.3f} to {:+.3f})".format(*over_sweep(out, name, figures["data"])))
+            show_turning(Run(out / "comparison" / name), Run(out / "comparison" / "sweep"), figures["data"])
             if fixed["difference"] >= GAIN and low > 0 and share >= SHARE_OF_SWEEP:
                 passed.add(name)
     return passed
