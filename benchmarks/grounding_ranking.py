@@ -2,15 +2,16 @@
 
     python benchmarks/grounding_ranking.py OUT ANNOTATIONS ANNOTATIONS
 
-Beside each file lie `videos/`, and in `mot/` the true tracks of everybody. The constants that mend tracks are those
-with which one video's tracks have the best HOTA against everybody's. Each method then takes the settings with the
-highest sum of official HOTA and strict m-HIoU on that video, and is reported on the other. "Shuffled" is the mean
-official HOTA over every way of passing the answers round the queries in a circle.
+Beside each file lie `videos/`, and in `mot/` the true tracks of everybody. The constants that mend tracks are chosen
+by one video's tracks' HOTA against everybody's. Each method's settings are then chosen by the sum of official HOTA and
+strict m-HIoU on that video, and it is reported on the other. That is done under each of two `RULES`. "Shuffled" is the
+mean official HOTA over every way of passing the answers round the queries in a circle.
 """
 
 import argparse
 import threading
 from contextlib import closing
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -117,6 +118,34 @@ def figures_of(scores):
     return np.array([official_hota(scores), 100 * np.mean([score.strict["m-HIoU"] for score in scores])])
 
 
+def best_on_average(options, key):
+    """Each setting's value whose mean over all the other settings is highest."""
+    worth = {option: key(option) for option in options}
+
+    def mean(place, value):
+        return np.mean([own for option, own in worth.items() if option[place] == value])
+
+    columns = enumerate(zip(*worth, strict=True))
+    return tuple(max(values, key=partial(mean, place)) for place, values in columns)
+
+
+RULES = {"averaged": best_on_average, "single": max}
+"""The best single combination is one of many near ties, among which the rounding of a CPU's kernels can decide."""
+
+
+def held_out(scene, other, rule):
+    mending = RULES[rule](MENDINGS, key=other.own_hota)
+    reported, tuning = (Answers(one.episodes, one.tracks(mending)) for one in (scene, other))
+    print(f"{scene.path}, {rule}, mended with {mending}\n{'':22}{'HOTA':>7}{'strict':>8}{'shuffled':>10}")
+    chosen = {}
+    for method, options in tuning.methods.items():
+        best = chosen[method] = RULES[rule](options, key=lambda name: tuning.figures(options[name]).sum())
+        answers = reported.methods[method][best]
+        blind = np.mean([reported.figures([*answers[n:], *answers[:n]])[0] for n in range(1, len(answers))])
+        print("{:22}{:7.1f}{:8.1f}{:10.1f}  {}".format(method, *reported.figures(answers), blind, dict(best)))
+    scene.controlled(rule, scene.tracks(mending), **dict(chosen["track:ranked"]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
@@ -124,16 +153,8 @@ def main() -> None:
     arguments = parser.parse_args()
     scenes = [Scene(path, arguments.out) for path in arguments.annotations]
     for scene, other in (scenes, scenes[::-1]):
-        mending = max(MENDINGS, key=other.own_hota)
-        reported, tuning = (Answers(one.episodes, one.tracks(mending)) for one in (scene, other))
-        print(f"{scene.path}, mended with {mending}\n{'':22}{'HOTA':>7}{'strict':>8}{'shuffled':>10}")
-        chosen = {}
-        for method, options in tuning.methods.items():
-            best = chosen[method] = max(options, key=lambda name: tuning.figures(options[name]).sum())
-            answers = reported.methods[method][best]
-            blind = np.mean([reported.figures([*answers[n:], *answers[:n]])[0] for n in range(1, len(answers))])
-            print("{:22}{:7.1f}{:8.1f}{:10.1f}  {}".format(method, *reported.figures(answers), blind, dict(best)))
-        scene.controlled("held-out", scene.tracks(mending), **dict(chosen["track:ranked"]))
+        for rule in RULES:
+            held_out(scene, other, rule)
         scene.controlled("defaults")
 
 
