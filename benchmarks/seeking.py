@@ -101,6 +101,8 @@ def main() -> None:
     questions = {index: episodes.parts[0].labels(index) for index in episodes.first(given.limit or 10**6)}
 
     def play(name: str, policy: Any, **settings: Any) -> Run:
+        if not isinstance(policy, str):  # with more replies known it is another policy, so it is played again from them
+            shutil.rmtree(given.out / name, ignore_errors=True)
         result = evaluate(policy, data=given.data, out=given.out / name, limit=given.limit, progress=False, **settings)
         moves = Counter(episode.turns[0].action for episode in Run(result.folder).episodes())
         print(f"{name} first moves: {moves['LEFT']} left, {moves['RIGHT']} right")
