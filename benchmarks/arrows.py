@@ -1,7 +1,7 @@
 """Has a model learned which way to turn? Plays it on `search`, counts the first moves that follow an arrow, and holds
 it against the sweep, which always goes one way.
 
-    python benchmarks/arrows.py OUT POLICY... [--limit N]
+    python benchmarks/arrows.py OUT POLICY... [--limit N] [--frozen-answerer]
 
 The policies share their encoded views, so they must have one vision encoder and the same picture settings.
 """
@@ -46,17 +46,19 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("policies", nargs="+", metavar="POLICY")
     parser.add_argument("--limit", type=int)
+    parser.add_argument("--frozen-answerer", action="store_true", help="Play untrained models as training begins.")
     given = parser.parse_args()
+    settings = {"frozen_answerer": True} if given.frozen_answerer else {}
 
-    def play(name, policy):
-        result = evaluate(policy, data=DATA, out=given.out / name, limit=given.limit, progress=False)
+    def play(name, policy, **own):
+        result = evaluate(policy, data=DATA, out=given.out / name, limit=given.limit, progress=False, **own)
         print(policy, {key: round(result.metrics[key], 3) for key in ("avg_reward", "accuracy", "avg_steps")})
         return Run(result.folder)
 
     sweep = play("sweep", "sweep")
     with one_encoder():
         for number, policy in enumerate(given.policies):
-            show_turning(play(str(number), policy), sweep, DATA)
+            show_turning(play(str(number), policy, **settings), sweep, DATA)
 
 
 if __name__ == "__main__":
