@@ -11,7 +11,7 @@ mean official HOTA over every way of passing the answers round the queries in a 
 import argparse
 import threading
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -55,10 +55,12 @@ class Scene:
             length, content = int(first.observation["video_length"]), known.video_digest(first)
             linked, looks = VideoTracker(TrackerSettings()).unmended(video, length, content, known.store, stop)
             self._tables = {mending: filled(mended(linked, looks, video.fps, *mending)) for mending in MENDINGS}
-        self._everybody = replace(first.labels, tracks=known.of(first))
-
-    def own_hota(self, mending):
-        return official_hota([QueryScore.of(self._everybody, as_tracks(self._tables[mending]))])
+        everybody = replace(first.labels, tracks=known.of(first))
+        self.own_hota = {
+            mending: official_hota([QueryScore.of(everybody, as_tracks(table))])
+            for mending, table in self._tables.items()
+        }
+        self.answers = cache(lambda mending: Answers(self.episodes, self.tracks(mending)))
 
     def tracks(self, mending):
         """A file of them, for the setting of that name."""
@@ -134,8 +136,8 @@ RULES = {"averaged": best_on_average, "single": max}
 
 
 def held_out(scene, other, rule):
-    mending = RULES[rule](MENDINGS, key=other.own_hota)
-    reported, tuning = (Answers(one.episodes, one.tracks(mending)) for one in (scene, other))
+    mending = RULES[rule](MENDINGS, key=other.own_hota.get)
+    reported, tuning = scene.answers(mending), other.answers(mending)
     print(f"{scene.path}, {rule}, mended with {mending}\n{'':22}{'HOTA':>7}{'strict':>8}{'shuffled':>10}")
     chosen = {}
     for method, options in tuning.methods.items():
